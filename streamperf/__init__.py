@@ -1,0 +1,1 @@
+"""Live, exact performance records and accounting for HPC workloads."""

@@ -1,0 +1,3 @@
+from streamperf.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The join, the counters and the timers. Pure: no Kafka, file or clock."""

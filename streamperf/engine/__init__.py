@@ -1,0 +1,1 @@
+"""The Faust app: agents, tables and the checkpoint. The only package that imports Faust."""

@@ -1,0 +1,1 @@
+"""Connections, topics and the plumbing that every role shares. No Faust."""

@@ -1,0 +1,1 @@
+"""Events and records as typed structs, and their wire encoding."""

@@ -1,0 +1,73 @@
+"""The descriptive `attrs` and the measured `usage` that events may carry."""
+
+from typing import TypedDict
+
+from streamperf.model.limits import Amount, Count, Integer
+
+USER_PREFIX = "x_"
+
+Text = str | Integer
+Quantity = Count | Amount
+
+
+class Attrs(TypedDict, total=False):
+    """What describes a job or an attempt. Keys that start with `x_` are the user's, and are carried through."""
+
+    name: Text
+    job_number: Text
+    owner: Text
+    group: Text
+    project: Text
+    department: Text
+    account: Text
+    queue: Text
+    pool: Text
+    priority: Integer
+    executable: Text
+    partition: Text
+    site: Text
+    vo: Text
+    req_cores: Count
+    req_time: Quantity
+    req_memory: Quantity
+
+    # The rest of a Grid Engine accounting line.
+    granted_pe: Text
+    slots: Count
+    arid: Count
+    ar_sub_time: Count
+    category: Text
+    pe_taskid: Text
+    task_number: Count
+    hostname: Text
+    submission_time: Count
+    start_time: Count
+    end_time: Count
+
+
+class Usage(TypedDict, total=False):
+    """What an attempt used, in Grid Engine's names and units."""
+
+    ru_utime: Amount
+    ru_stime: Amount
+    ru_maxrss: Amount
+    ru_ixrss: Amount
+    ru_ismrss: Amount
+    ru_idrss: Amount
+    ru_isrss: Amount
+    ru_minflt: Amount
+    ru_majflt: Amount
+    ru_nswap: Amount
+    ru_inblock: Amount
+    ru_oublock: Amount
+    ru_msgsnd: Amount
+    ru_msgrcv: Amount
+    ru_nsignals: Amount
+    ru_nvcsw: Amount
+    ru_nivcsw: Amount
+    cpu: Amount
+    mem: Amount
+    io: Amount
+    iow: Amount
+    maxvmem: Amount
+    failed: Count

@@ -1,0 +1,117 @@
+"""The counters: their names and labels, their additive deltas, and the values that follow from those."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from streamperf.model.records import RECORD_VERSION, CounterValues, Window
+
+MICRO = 1_000_000
+
+STATES = ("configuring", "queued", "running", "finished", "failed", "canceled")
+STATE_GROUPS = {"jobs": STATES, "tasks": STATES, "work": STATES[1:]}
+NODE_STATES = ("online", "draining", "offline")
+CORE_STATES = ("online", "offline", "unreachable")
+
+# A stored series is `GROUP.KEY`, or one of these followed by a pool's name. Weights are in millionths.
+ALLOCATION = "allocation:"
+WEIGHT = "weight:"
+
+# What happened to one series in one minute:
+#     (minute's start, series, net change, area in whole seconds, area's microseconds, entries)
+# The area is each step times the time left in the minute. All are integers, so sums are exact in any order.
+# A pool exists while the entries of its two series add up to more than zero.
+Delta = tuple[int, str, int, int, int, int]
+
+CATEGORIES = {
+    "jobs": "HPC Jobs",
+    "tasks": "HPC Tasks",
+    "nodes": "HPC Nodes",
+    "cores": "HPC Cores",
+    "pools": "HPC Pools",
+    "work": "Workunits",
+}
+
+
+def _labels(noun: str, keys: Iterable[str]) -> dict[str, str]:
+    return {key: f"Number of {key} {noun}" for key in keys} | {"total": f"Total number of {noun}"}
+
+
+LABELS = {
+    "jobs": _labels("jobs", STATES),
+    "tasks": _labels("tasks", STATES),
+    "nodes": _labels("nodes", (*NODE_STATES, "unreachable")),
+    "cores": _labels("cores", (*CORE_STATES, "busy", "idle")),
+    "pools": {"guarantee": "Pool Guarantee", "allocation": "Pool Current Allocation"},
+    "work": _labels("workunits", STATE_GROUPS["work"]),
+}
+
+
+def pools_of(entries: Mapping[str, int]) -> list[str]:
+    """The pools that were ever weighted or used, given each series' entries over all time."""
+    return sorted(
+        {
+            series.partition(":")[2]
+            for series, count in entries.items()
+            if count > 0 and series.startswith((ALLOCATION, WEIGHT))
+        }
+    )
+
+
+def counter_values(levels: Mapping[str, int], pools: Iterable[str]) -> CounterValues:
+    """All counters, given each series' level: the sum of its net changes so far."""
+    values = _grouped(levels, pools)
+    weights = {pool: levels.get(WEIGHT + pool, 0) for pool in values["pools"]}
+    total = sum(weights.values())
+    for pool, weight in weights.items():
+        values["pools"][pool]["guarantee"] = weight * values["cores"]["online"] // total if total else 0
+    return values
+
+
+def advance_window(
+    levels: dict[str, int], start: int, end: int, deltas: Iterable[Delta], pools: Iterable[str]
+) -> Window:
+    """The window [start, end), from the levels at its start and the deltas in it. Moves `levels` to its end."""
+    length = (end - start) * MICRO
+    areas = defaultdict(int, {series: level * length for series, level in levels.items()})
+    entries: defaultdict[str, int] = defaultdict(int)
+    for minute, series, net, seconds, micros, entered in deltas:
+        levels[series] = levels.get(series, 0) + net
+        areas[series] += (seconds + net * (end - minute - 60)) * MICRO + micros
+        entries[series] += entered
+    pools = list(pools)
+    return Window(
+        v=RECORD_VERSION,
+        start=start,
+        end=end,
+        value=counter_values(levels, pools),
+        mean=_divided(_grouped(areas, pools), length),
+        entered={
+            group: {s: entries[f"{group}.{s}"] for s in states} for group, states in STATE_GROUPS.items()
+        },
+    )
+
+
+def _grouped(amounts: Mapping[str, int], pools: Iterable[str]) -> CounterValues:
+    def group(name: str, parts: Iterable[str], *others: str) -> dict[str, int]:
+        counted = {key: amounts.get(f"{name}.{key}", 0) for key in parts}
+        total = sum(counted.values())
+        return counted | {key: amounts.get(f"{name}.{key}", 0) for key in others} | {"total": total}
+
+    cores = group("cores", CORE_STATES, "busy", "idle")
+    cores["idle"] = max(0, cores["online"] - cores["busy"])
+    return {
+        "jobs": group("jobs", STATES),
+        "tasks": group("tasks", STATES),
+        "nodes": group("nodes", NODE_STATES, "unreachable"),
+        "cores": cores,
+        "pools": {pool: {"allocation": amounts.get(ALLOCATION + pool, 0)} for pool in pools},
+        "work": group("work", STATE_GROUPS["work"]),
+    }
+
+
+def _divided(areas: dict[str, Any], length: int) -> dict[str, Any]:
+    return {
+        key: _divided(area, length) if isinstance(area, dict) else area / length
+        for key, area in areas.items()
+    }

@@ -1,0 +1,185 @@
+"""Input records and plain maps to checked events. A bad event is refused alone."""
+
+import codecs
+import json
+import math
+from typing import Any, NamedTuple
+
+import msgspec
+
+from streamperf.errors import InvalidEvent
+from streamperf.model.attrs import USER_PREFIX, Attrs
+from streamperf.model.codec import encode_json, encode_msgpack, is_msgpack
+from streamperf.model.events import Event, JobSubmit, WorkCheckout, WorkDeliver
+from streamperf.model.limits import MAX_FUTURE_SECONDS, MAX_INT, MAX_NAME_BYTES, MAX_RECORD_BYTES
+from streamperf.model.records import RejectKind
+
+_NAMES = ("job", "task", "node", "pool", "client_id")
+_NAME_LISTS = ("tasks", "nodes")
+_NULLABLE = ("cores", "exit_status")
+_WITH_ATTRS = frozenset({JobSubmit, WorkCheckout, WorkDeliver})
+_MAX_NESTING = 16
+
+_decode_msgpack = msgspec.msgpack.Decoder(Event | list[Event]).decode
+_decode_json = msgspec.json.Decoder(Event | list[Event]).decode
+
+
+class Refusal(NamedTuple):
+    kind: RejectKind
+    reason: str
+    data: bytes
+    # The event's position, in a record that holds a list.
+    position: int | None = None
+
+
+def decode_events(data: bytes, arrival: float) -> tuple[list[Event], list[Refusal]]:
+    """Decode one record: an event or a list of them, as MessagePack or JSON."""
+    if len(data) > MAX_RECORD_BYTES:
+        return [], [
+            Refusal("limit", f"a record may have {MAX_RECORD_BYTES:,} bytes, not {len(data):,}", data)
+        ]
+    try:
+        decoded = _decode_msgpack(data) if is_msgpack(data) else _decode_json(data)
+        events: list[Event] = decoded if type(decoded) is list else [decoded]
+        # Only a name outside ASCII can be within the limit in characters and beyond it in bytes.
+        may_be_long = len(data) > MAX_NAME_BYTES
+        for event in events:
+            _check(event, arrival, may_be_long)
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        return _decode_one_by_one(data, arrival)
+    return events, []
+
+
+def parse_event(fields: object, arrival: float) -> Event:
+    """Make a checked event from a plain map, or raise InvalidEvent."""
+    if not isinstance(fields, dict):
+        raise InvalidEvent(f"an event is a map, not {type(fields).__name__}")
+    try:
+        event: Event = msgspec.convert(_tidied(fields), Event)
+        encode_msgpack(event)  # a lone surrogate is a str, but is not text
+    except msgspec.ValidationError as error:
+        raise InvalidEvent(_explain(error, fields)) from None
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+        raise InvalidEvent(f"the event cannot be encoded: {error}") from None
+    _check(event, arrival, True)
+    return event
+
+
+def check_event(event: Event, arrival: float) -> Event:
+    """Check an event that was built in Python, where nothing validates the fields."""
+    return parse_event({"type": event.__struct_config__.tag, **msgspec.structs.asdict(event)}, arrival)
+
+
+def _decode_one_by_one(data: bytes, arrival: float) -> tuple[list[Event], list[Refusal]]:
+    try:
+        items, listed = _split(data)
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        return [], [Refusal("undecodable", f"neither MessagePack nor JSON: {error}", data)]
+    events, refusals = [], []
+    for index, item in enumerate(items):
+        position = index if listed else None
+        try:
+            fields = msgspec.msgpack.decode(item) if is_msgpack(data) else json.loads(item)
+            events.append(parse_event(fields, arrival))
+        except (ValueError, TypeError, msgspec.DecodeError, RecursionError) as error:
+            refusals.append(Refusal("invalid", str(error), item, position))
+    return events, refusals
+
+
+def _split(data: bytes) -> tuple[list[bytes], bool]:
+    """The bytes of each event in a record, and whether they were in a list."""
+    if is_msgpack(data):
+        if 0x90 <= data[0] <= 0x9F or data[0] in (0xDC, 0xDD):
+            return [bytes(raw) for raw in msgspec.msgpack.decode(data, type=list[msgspec.Raw])], True
+        msgspec.msgpack.decode(data, type=msgspec.Raw)
+        return [data], False
+    # The standard parser takes the NaN that many encoders write, so that it costs one event and not the list.
+    parsed = json.loads(data.removeprefix(codecs.BOM_UTF8).decode())
+    if isinstance(parsed, list):
+        return [json.dumps(item).encode() for item in parsed], True
+    return [data], False
+
+
+def _tidied(fields: dict[Any, Any]) -> dict[Any, Any]:
+    """Numbers given as names become text, and a null stands for an absent field."""
+    tidy = {key: value for key, value in fields.items() if value is not None or key in _NULLABLE}
+    for key in _NAMES:
+        if key in tidy:
+            tidy[key] = _as_name(tidy[key])
+    for key in _NAME_LISTS:
+        if isinstance(tidy.get(key), list | tuple):
+            tidy[key] = [_as_name(name) for name in tidy[key]]
+    if isinstance(tidy.get("usage"), dict):
+        tidy["usage"] = {key: value for key, value in tidy["usage"].items() if value is not None}
+    return tidy
+
+
+def _as_name(value: object) -> object:
+    return str(value) if type(value) is int else value
+
+
+def _explain(error: msgspec.ValidationError, fields: dict[Any, Any]) -> str:
+    message = str(error)
+    if message.startswith("Invalid value") and message.endswith("`$.type`"):
+        return f"unknown event type {str(fields['type'])[:100]!r}"
+    if message.endswith("`$.time`") and isinstance(fields["time"], float | int):
+        return f"`time` must be Unix seconds from 0 on, not {fields['time']}"
+    return message[:500].replace("`$.", "`")
+
+
+def _check(event: Event, arrival: float, check_names: bool) -> None:
+    if event.time > arrival + MAX_FUTURE_SECONDS:
+        hint = "; it looks like milliseconds, and must be seconds" if 1e11 < event.time < 1e14 else ""
+        raise InvalidEvent(f"`time` {event.time:.0f} is more than one day in the future{hint}")
+    if type(event) in _WITH_ATTRS and event.attrs is not None:  # type: ignore[union-attr]
+        event.attrs = _checked_attrs(event.attrs)  # type: ignore[union-attr]
+    if check_names and len(encode_msgpack(event)) > MAX_NAME_BYTES:
+        _check_names(event)
+
+
+def _check_names(event: Event) -> None:
+    names = [(key, getattr(event, key, "")) for key in _NAMES]
+    names += [(key, name) for key in _NAME_LISTS for name in getattr(event, key, ())]
+    names.append(("attrs.pool", str((getattr(event, "attrs", None) or {}).get("pool", ""))))
+    for key, name in names:
+        if len(name.encode()) > MAX_NAME_BYTES:
+            raise InvalidEvent(f"a name may have {MAX_NAME_BYTES:,} bytes, and `{key}` has more")
+
+
+def _checked_attrs(attrs: dict[str, Any]) -> dict[str, Any] | None:
+    """The known keys and the user's. Others are dropped."""
+    if None in attrs.values():
+        attrs = {key: value for key, value in attrs.items() if value is not None}
+    try:
+        checked: dict[str, Any] = msgspec.convert(attrs, Attrs)  # type: ignore[assignment]
+    except msgspec.ValidationError as error:
+        raise InvalidEvent(str(error).replace("`$.", "`attrs.")) from None
+    if len(checked) < len(attrs):
+        checked |= {key: _plain(key, value, 0) for key, value in attrs.items() if key.startswith(USER_PREFIX)}
+    return checked or None
+
+
+def _plain(key: str, value: object, depth: int) -> object:
+    """A user's value, provided that both encodings can carry it."""
+    if depth < _MAX_NESTING:
+        if isinstance(value, list | tuple):
+            return [_plain(key, item, depth + 1) for item in value]
+        if isinstance(value, dict) and all(isinstance(name, str) for name in value):
+            return {name: _plain(key, item, depth + 1) for name, item in value.items()}
+        if value is None or isinstance(value, str):
+            return value
+        if (isinstance(value, int) and abs(value) <= MAX_INT) or (
+            isinstance(value, float) and math.isfinite(value)
+        ):
+            return value
+    raise InvalidEvent(f"`attrs.{key[:100]}` must be plain JSON data, at most {_MAX_NESTING} levels deep")
+
+
+def preview(data: bytes) -> str:
+    """The start of a record as text, with MessagePack shown as JSON."""
+    if is_msgpack(data):
+        try:
+            data = encode_json(msgspec.msgpack.decode(data))
+        except (ValueError, TypeError, msgspec.DecodeError, RecursionError):
+            return data[:250].hex()
+    return data[:500].decode(errors="backslashreplace")

@@ -1,0 +1,27 @@
+"""The journal: what one checkpoint of one partition tells the sink."""
+
+from msgspec import Struct
+
+from streamperf.model.counters import Delta
+from streamperf.model.records import Rejected
+
+JOURNAL_VERSION = 1
+
+AttemptKey = tuple[str, str, int, int | None]
+
+
+class JournalEntry(Struct, kw_only=True):
+    """Each key appears at most once in an entry. `jobs` and `attempts` are encoded as on the derived topics."""
+
+    v: int = JOURNAL_VERSION
+    # A whole JobPerf for each job that was sealed for the first time, or again with a change.
+    jobs: list[bytes] = []
+    # An AttemptRecord for each such attempt, and for each such workunit that ended without one.
+    attempts: list[bytes] = []
+    # Sealed records that no longer hold: a silent attempt spoke again, or a workunit ran after all.
+    withdrawn: list[AttemptKey] = []
+    rejected: list[Rejected] = []
+    deltas: list[Delta] = []
+
+    def __bool__(self) -> bool:
+        return bool(self.jobs or self.attempts or self.withdrawn or self.rejected or self.deltas)

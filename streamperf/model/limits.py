@@ -1,0 +1,23 @@
+"""Stated limits, and the constrained types that hold them."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+MAX_RECORD_BYTES = 1_048_576
+# What we write stays below this, which leaves room for the key and Kafka's own framing.
+MAX_VALUE_BYTES = 1_000_000
+MAX_NAME_BYTES = 1024
+MAX_WORKUNITS = 250_000
+MAX_FUTURE_SECONDS = 86_400
+MAX_CORES = 100_000_000
+MAX_INT = 2**63 - 1
+
+Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_BYTES)]
+Count = Annotated[int, Meta(ge=0, le=MAX_INT)]
+Integer = Annotated[int, Meta(ge=-MAX_INT, le=MAX_INT)]
+Cores = Annotated[int, Meta(ge=0, le=MAX_CORES)]
+# Bounded floats also keep out NaN and infinity.
+Amount = Annotated[float, Meta(ge=0, le=1e30)]
+Duration = Annotated[float, Meta(ge=0, le=1e12)]
+Period = Annotated[float, Meta(gt=0, le=1e9)]
