@@ -1,0 +1,53 @@
+"""What every reader takes and gives.
+
+A format is a module with two functions:
+
+    recognise(head: Sequence[str]) -> bool
+    read(lines: Iterable[str], options: ReadOptions) -> Iterator[Row | Problem]
+
+Lines come without their ending and are numbered from 1. Bytes that are not UTF-8 arrive as U+FFFD.
+A followed file never ends, so a reader yields each row as early as it can.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import tzinfo
+from typing import NamedTuple, Protocol
+
+from streamperf.errors import StreamperfError
+from streamperf.model.events import Event
+
+
+class Row(NamedTuple):
+    """The events that one row stands for. They are published together, or not at all."""
+
+    line: int
+    events: Sequence[Event]
+
+
+class Problem(NamedTuple):
+    """A row that cannot be read: where, why, and its text."""
+
+    line: int
+    reason: str
+    text: str = ""
+
+
+class UnreadableFile(StreamperfError):
+    """A file that is refused whole. The importer puts the file's name before the message."""
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    source: str | None = None
+    timezone: tzinfo | None = None
+    columns: Sequence[str] | None = None
+    path: str = "-"
+    # Tells the user something once, such as which zone was assumed.
+    note: Callable[[str], None] = lambda message: None
+
+
+class Format(Protocol):
+    def recognise(self, head: Sequence[str], /) -> bool: ...
+
+    def read(self, lines: Iterable[str], options: ReadOptions, /) -> Iterator[Row | Problem]: ...
