@@ -19,7 +19,10 @@ from streamperf.model.events import Event
 
 
 class Row(NamedTuple):
-    """The events that one row stands for. They are published together, or not at all."""
+    """The events that one row stands for. They are published together, or not at all.
+
+    `line` is 0 for events that the file's header implies.
+    """
 
     line: int
     events: Sequence[Event]

@@ -1,6 +1,8 @@
 """The descriptive `attrs` and the measured `usage` that events may carry."""
 
-from typing import TypedDict
+from typing import Annotated, TypedDict
+
+from msgspec import Meta
 
 from streamperf.model.limits import Amount, Count, Integer
 
@@ -8,6 +10,32 @@ USER_PREFIX = "x_"
 
 Text = str | Integer
 Quantity = Count | Amount
+Number = Integer | Annotated[float, Meta(ge=-1e30, le=1e30)]
+
+
+class GwfFields(TypedDict, total=False):
+    """Fields of a GWF row that no event carries, or not exactly. They are written as given."""
+
+    SubmitTime: Number
+    WaitTime: Number
+    RunTime: Number
+    NProcs: Number
+    AverageCPUTimeUsed: Number
+    UsedMemory: Number
+    ReqNProcs: Number
+    ReqTime: Number
+    ReqMemory: Number
+    Status: Number
+    LastRunSiteID: str
+    JobStructure: str
+    JobStructureParams: str
+    UsedNetwork: Number
+    UsedLocalDiskSpace: Number
+    UsedResources: str
+    ReqPlatform: str
+    ReqNetwork: Number
+    ReqLocalDiskSpace: Number
+    ReqResources: str
 
 
 class Attrs(TypedDict, total=False):
@@ -30,6 +58,7 @@ class Attrs(TypedDict, total=False):
     req_cores: Count
     req_time: Quantity
     req_memory: Quantity
+    gwf: GwfFields
 
     # The rest of a Grid Engine accounting line.
     granted_pe: Text

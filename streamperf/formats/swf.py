@@ -1,0 +1,183 @@
+"""The Standard Workload Format: a header of comments, then 18 numbers a job."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from xxhash import xxh32_hexdigest
+
+from streamperf.formats.reading import Problem, ReadOptions, Row
+from streamperf.formats.tabular import data_lines, read_table, split_saved
+from streamperf.formats.workload import (
+    FIELDS,
+    NAME_ATTRS,
+    PIECES,
+    UNKNOWN,
+    events_of,
+    job_id,
+    parse_numbers,
+    values_of,
+)
+from streamperf.model.events import Event, NodeStatus
+from streamperf.model.records import AttemptRecord
+
+SWF_FIELDS = (*FIELDS[:16], "PrecedingJob", "ThinkTime")
+
+_WIDTH = len(SWF_FIELDS)
+_NAME_COLUMNS = range(11, 16)
+_HEADER_LINE = re.compile(
+    r"[\s\"]*;\s*(version|computer|installation|unixstarttime|maxnodes|maxprocs)\s*:(.*)", re.IGNORECASE
+)
+_WHOLE = re.compile(r"-?[0-9]{1,18}")
+# No trace starts 16 years after its own beginning, so a first submit time from here on is a date.
+_ABSOLUTE_FROM = 500_000_000
+_MAX_NODES = 50_000
+
+
+def recognise(head: Sequence[str]) -> bool:
+    return any(map(_HEADER_LINE.match, head)) or any(map(_is_row, data_lines(head)))
+
+
+def read(lines: Iterable[str], options: ReadOptions) -> Iterator[Row | Problem]:
+    trace = _Trace(options)
+    return read_table(lines, options, trace.read_row, trace.read_comment)
+
+
+def write(records: Callable[[], Iterable[AttemptRecord]], cores: int = 0) -> Iterator[str]:
+    """The lines of a whole file, for a machine of `cores` if that is known.
+
+    `records` is called twice, and gives the same records each time, in order of submit time.
+    SWF has no names, so a column that holds any is numbered from 1, in order of appearance.
+    """
+    rows, first, last = 0, 0, 0
+    numbering: dict[int, dict[str, int]] = {column: {} for column in _NAME_COLUMNS}
+    for rows, record in enumerate(records(), 1):
+        values = values_of(rows, record)
+        first = int(values[1]) if rows == 1 else min(first, int(values[1]))
+        last = max(last, int(values[1] + max(values[2], 0) + max(values[3], 0)))
+        for column, numbers in numbering.items():
+            if (name := str(values[column])) not in ("", str(UNKNOWN)):
+                numbers.setdefault(name, len(numbers) + 1)
+    for column, numbers in numbering.items():
+        if all(map(_WHOLE.fullmatch, numbers)):
+            numbering[column] = {name: int(name) for name in numbers}
+
+    yield _header(rows, first, last, cores)
+    for row_id, record in enumerate(records(), 1):
+        values = values_of(row_id, record)
+        values[1] = round(values[1] - first, 6)
+        names = [numbering[column].get(str(values[column]), UNKNOWN) for column in _NAME_COLUMNS]
+        yield " ".join(map(str, [*values[:11], *names, UNKNOWN, UNKNOWN])) + "\n"
+
+
+def _header(rows: int, first: int, last: int, cores: int) -> str:
+    fields = {
+        "Version": "2.2",
+        "Conversion": "streamperf",
+        "MaxJobs": rows,
+        "MaxRecords": rows,
+        "Preemption": "No",
+        "UnixStartTime": first,
+        "TimeZoneString": "UTC",
+        "StartTime": _date(first),
+        "EndTime": _date(last),
+        **({"MaxProcs": cores} if cores else {}),
+        "Note": "the fields are " + " ".join(SWF_FIELDS),
+    }
+    return "".join(f"; {key}: {value}\n" for key, value in fields.items())
+
+
+def _date(time: int) -> str:
+    latest = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
+    return datetime.fromtimestamp(max(0, min(time, latest)), UTC).strftime("%a %b %d %H:%M:%S UTC %Y")
+
+
+class _Trace:
+    """What the header says, which every row needs. Files joined with `cat` each bring their own."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self._options = options
+        self._header: dict[str, str] = {}
+        self._started = False
+        self._machine = ""
+        self._origin = 0
+        self._width = _WIDTH
+
+    def read_comment(self, line: str) -> None:
+        if match := _HEADER_LINE.match(line):
+            if self._started:
+                self._header, self._started = {}, False
+            self._header.setdefault(match[1].lower(), match[2].strip(' \t,;|"'))
+
+    def read_row(self, line_number: int, line: str) -> list[Row]:
+        cells = _split(line)
+        numbers = parse_numbers(cells[:_WIDTH], SWF_FIELDS)
+        if numbers[1] < 0:
+            raise ValueError(f"SubmitTime is {numbers[1]}, so the job cannot be placed in time")
+        machine = [] if self._started else self._start(numbers[1], len(cells))
+        # Some traces add columns of their own. In any other, a further number means that fields have shifted.
+        if len(cells) not in (_WIDTH, self._width) and _WHOLE.fullmatch(cells[_WIDTH]):
+            raise ValueError(f"an SWF row has {_WIDTH} fields, and this one has {len(cells)}")
+        numbers[1] += self._origin
+        attrs: dict[str, Any] = {
+            key: str(name) for key, name in zip(NAME_ATTRS, numbers[11:16], strict=True) if name != UNKNOWN
+        }
+        # Only what the pieces of a job have in common may name it.
+        content = (self._origin, numbers[7:10], numbers[11:14]) if numbers[10] in PIECES else numbers
+        job = job_id(self._machine, numbers[0], content)
+        row = Row(line_number, events_of(job, self._machine, numbers[:11], attrs, {}))
+        return [Row(0, machine), row] if machine else [row]
+
+    def _start(self, first_submit: float, width: int) -> list[Event]:
+        """Settle what the header means, and return the events that describe the machine."""
+        self._started, self._width = True, width
+        start = self._whole("unixstarttime")
+        self._origin = 0 if first_submit >= _ABSOLUTE_FROM else start
+        if first_submit < _ABSOLUTE_FROM and not start:
+            self._options.note("no `; UnixStartTime:` dates this trace, so its times count from 1970-01-01")
+        self._machine = self._options.source or self._machine_name()
+        nodes = self._whole("maxnodes")
+        cores = self._whole("maxprocs") or nodes
+        if not cores:
+            self._options.note("no `; MaxProcs:` gives the machine's size, so only busy cores are counted")
+            return []
+        nodes = nodes if 0 < nodes <= min(cores, _MAX_NODES) else 1
+        since = min(start or first_submit, first_submit) if first_submit >= _ABSOLUTE_FROM else start
+        return [
+            NodeStatus(
+                time=since,
+                node=f"{self._machine}-{index + 1}",
+                state="online",
+                cores=cores // nodes + (index < cores % nodes),
+            )
+            for index in range(nodes)
+        ]
+
+    def _machine_name(self) -> str:
+        computer, installation = self._header.get("computer", ""), self._header.get("installation", "")
+        words = re.findall(r"\w+", computer.lower()[:40]) or ["unknown"]
+        if installation:
+            words.append(xxh32_hexdigest(" ".join(re.findall(r"\w+", installation.lower())).encode())[:4])
+        return "-".join(words)
+
+    def _whole(self, key: str) -> int:
+        match = _WHOLE.match(self._header.get(key, ""))
+        return max(0, int(match[0])) if match else 0
+
+
+def _split(line: str) -> list[str]:
+    cells = line.split()
+    if len(cells) < _WIDTH or not cells[0].isdigit():
+        cells = split_saved(line, _WIDTH)
+    if len(cells) < _WIDTH:
+        raise ValueError(f"an SWF row has {_WIDTH} fields, and this one has {len(cells)}")
+    return cells
+
+
+def _is_row(line: str) -> bool:
+    try:
+        parse_numbers(_split(line)[:_WIDTH], SWF_FIELDS)
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,70 @@
+"""The lines of a trace: comments, column titles and rows, however the file was saved."""
+
+import csv
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from streamperf.formats.reading import Problem, ReadOptions, Row
+
+_FILLER = ' \t,;|"'
+_COLUMN_TITLES = re.compile(r"\W*job\W?_?(id|number)?\W+submit", re.IGNORECASE)
+_MAX_TITLE_LINES = 5
+
+
+def is_comment(line: str) -> bool:
+    """A spreadsheet may have quoted the line."""
+    return line.lstrip(' \t"')[:1] in ("#", ";")
+
+
+def split_saved(line: str, width: int) -> list[str]:
+    """The cells of a row that a spreadsheet saved: `width` or more, if any separator gives that many."""
+    for separator in "\t;|,":
+        if line.count(separator) >= width - 1:
+            try:
+                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            except csv.Error as error:
+                raise ValueError(f"the row cannot be split into fields: {error}") from None
+            while len(cells) > width and not cells[-1].strip():
+                cells.pop()
+            return [cell.strip() or "-1" for cell in cells]
+    return line.split()
+
+
+def data_lines(head: Sequence[str]) -> list[str]:
+    return [line for line in head if line.strip(_FILLER) and not is_comment(line)]
+
+
+def read_table(
+    lines: Iterable[str],
+    options: ReadOptions,
+    read_row: Callable[[int, str], Iterable[Row]],
+    read_comment: Callable[[str], None] = lambda line: None,
+) -> Iterator[Row | Problem]:
+    """Call `read_row` for each row, and report the ValueError it raises.
+
+    A few lines of text above the file's header are its title.
+    """
+    title: list[Problem] | None = []
+    for number, line in enumerate(lines, 1):
+        if not line.strip(_FILLER):
+            continue
+        if is_comment(line) or _COLUMN_TITLES.match(line):
+            if title:
+                options.note(f"skipped the title above the header, from line {title[0].line}")
+            title = None
+            read_comment(line)
+            continue
+        items: Iterable[Row | Problem]
+        try:
+            items = read_row(number, line)
+        except ValueError as error:
+            problem = Problem(number, str(error), line)
+            if title is not None and len(title) < _MAX_TITLE_LINES and not line.lstrip(_FILLER)[0].isdigit():
+                title.append(problem)
+                continue
+            items = [problem]
+        if title:
+            yield from title
+        title = None
+        yield from items
+    yield from title or ()

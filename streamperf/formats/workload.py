@@ -1,0 +1,235 @@
+"""A row of a workload trace, to and from events. GWF and SWF share their first 16 fields.
+
+A value that the events cannot give back exactly, such as a negative wait, travels in `attrs.gwf`.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from xxhash import xxh3_64_hexdigest
+
+from streamperf.model.codec import encode_msgpack
+from streamperf.model.events import Event, JobEnd, JobSubmit, Status, WorkCheckout, WorkDeliver, WorkDone
+from streamperf.model.limits import MAX_INT
+from streamperf.model.records import AttemptRecord
+
+FIELDS = (
+    *("JobID", "SubmitTime", "WaitTime", "RunTime", "NProcs", "AverageCPUTimeUsed", "UsedMemory"),
+    *("ReqNProcs", "ReqTime", "ReqMemory", "Status", "UserID", "GroupID", "ExecutableID", "QueueID"),
+    *("PartitionID", "OrigSiteID", "LastRunSiteID", "JobStructure", "JobStructureParams", "UsedNetwork"),
+    *("UsedLocalDiskSpace", "UsedResources", "ReqPlatform", "ReqNetwork", "ReqLocalDiskSpace"),
+    *("ReqResources", "VOID", "ProjectID"),
+)
+UNKNOWN = -1
+KILOBYTE = 1024
+# The attrs that UserID to PartitionID stand for.
+NAME_ATTRS = ("owner", "group", "executable", "queue", "partition")
+# The statuses of a job that ran in pieces: to be continued, last and completed, last and failed.
+PIECES = (2, 3, 4)
+
+_POSITION = {name: position for position, name in enumerate(FIELDS)}
+_STATUS_CODE = {"finished": 1, "failed": 0, "lost": 0, "canceled": 5}
+_STATUS: dict[float, Status] = {1: "finished", 0: "failed", 5: "canceled", 3: "finished", 4: "failed"}
+_LATEST_TIME = 2**40
+
+
+def submit_time(record: AttemptRecord) -> int:
+    """When the record's work was queued, or else the first moment known of it."""
+    if record.queued is not None:
+        return record.queued
+    if record.checkout is not None:
+        return record.checkout
+    return max(0, record.end - (record.wallclock or 0))
+
+
+def values_of(row_id: int, record: AttemptRecord) -> list[Any]:
+    """The 29 values of a record's row. Its text may still hold white space."""
+    attrs = record.attrs
+    get = attrs.get
+    queued, checkout, cores, usage = record.queued, record.checkout, record.cores, record.usage
+    cpu, memory = None, record.max_mem_usage
+    if usage:
+        cpu = usage.get("cpu")
+        if cpu is None and ("ru_utime" in usage or "ru_stime" in usage):
+            cpu = usage.get("ru_utime", 0) + usage.get("ru_stime", 0)
+        if memory is None and usage.get("ru_maxrss"):
+            memory = round(usage["ru_maxrss"] * KILOBYTE)
+    status = _STATUS_CODE[record.status]
+    if status == 1 and record.exit_status is None and record.attempt is not None:
+        status = UNKNOWN
+    site = get("site", UNKNOWN)
+    values = [
+        row_id,
+        submit_time(record),
+        UNKNOWN if queued is None or checkout is None else max(0, checkout - queued),
+        UNKNOWN if record.wallclock is None else record.wallclock,
+        UNKNOWN if cores is None else cores,
+        UNKNOWN if cpu is None else _mean_seconds(cpu, cores),
+        UNKNOWN if memory is None else _mean_kilobytes(memory, cores),
+        get("req_cores", UNKNOWN),
+        math.ceil(get("req_time", UNKNOWN)),
+        _mean_kilobytes(attrs["req_memory"], get("req_cores") or cores) if "req_memory" in attrs else UNKNOWN,
+        status,
+        get("owner", UNKNOWN),
+        get("group", UNKNOWN),
+        get("executable", UNKNOWN),
+        get("queue", UNKNOWN),
+        get("partition", UNKNOWN),
+        site,
+        site,
+        "BoT" if record.bag else "UNITARY",
+        record.job if record.bag else UNKNOWN,
+        UNKNOWN,
+        UNKNOWN,
+        _resource_list(record.resources) if record.resources else UNKNOWN,
+        UNKNOWN,
+        UNKNOWN,
+        UNKNOWN,
+        UNKNOWN,
+        get("vo", UNKNOWN),
+        get("project", UNKNOWN),
+    ]
+    if "gwf" in attrs:
+        for name, value in attrs["gwf"].items():
+            values[_POSITION[name]] = value
+    return values
+
+
+def job_id(source: str, number: float, content: object) -> str:
+    """The trace's own number, made distinct by what the row says and where it is from."""
+    return f"{number}-{xxh3_64_hexdigest(encode_msgpack((source, content)))[:12]}"
+
+
+def events_of(
+    job: str, client: str, numbers: Sequence[float], attrs: dict[str, Any], exact: dict[str, Any]
+) -> list[Event]:
+    """The events of a row whose first 11 fields are `numbers`, with the submit time in Unix seconds.
+
+    `attrs` and `exact` hold what the other fields say, and are filled further.
+    """
+    number, submit, wait, run, procs, cpu, memory, req_procs, req_time, req_memory, code = numbers
+    if submit < 0:
+        raise ValueError(f"SubmitTime is {submit}, so the job cannot be placed in time")
+    ran = run >= 0
+    cores = procs if ran and type(procs) is int and procs >= 0 else None
+    status = _STATUS.get(code) or ("finished" if ran else "canceled")
+
+    attrs["job_number"] = number
+    if type(req_procs) is int and req_procs >= 0:
+        attrs["req_cores"] = req_procs
+    elif req_procs != UNKNOWN:
+        exact["ReqNProcs"] = req_procs
+    if req_time >= 0:
+        attrs["req_time"] = req_time
+    if type(req_time) is not int or req_time < UNKNOWN:
+        exact["ReqTime"] = req_time
+    if req_memory != UNKNOWN:
+        total = _total_bytes(req_memory, attrs.get("req_cores") or cores, "ReqMemory", exact)
+        if total is not None:
+            attrs["req_memory"] = total
+    if type(submit) is not int:
+        exact["SubmitTime"] = submit
+    if code not in (0, 1, 5) and (code != UNKNOWN or not ran):
+        exact["Status"] = code
+
+    if not ran:
+        exact |= {FIELDS[at]: numbers[at] for at in range(2, 7) if numbers[at] != UNKNOWN}
+        end = submit + max(wait, 0)
+        return [
+            JobSubmit(time=submit, job=job, attrs=attrs | {"gwf": exact} if exact else attrs),
+            WorkDone(time=end, job=job, status=status),
+            JobEnd(time=end, job=job, status=status, events=3),
+        ]
+
+    start = submit if wait == UNKNOWN else submit + wait
+    checkout = WorkCheckout(time=start, job=job, client_id=client, cores=cores)
+    deliver = WorkDeliver(time=start + run, job=job, exit_status=0 if code in (1, 3) else None)
+    if status != "finished":
+        deliver.status = status
+    if type(wait) is not int or wait < UNKNOWN:
+        exact["WaitTime"] = wait
+    if type(run) is not int:
+        deliver.wallclock = exact["RunTime"] = run
+    if cores is None and procs != UNKNOWN:
+        exact["NProcs"] = procs
+    if cpu != UNKNOWN:
+        if cpu >= 0:
+            deliver.usage = {"cpu": round(cpu * (cores or 1), 6)}
+        if cpu < 0 or (type(cpu) is not int and round(cpu, 3) != cpu):
+            exact["AverageCPUTimeUsed"] = cpu
+    if memory != UNKNOWN:
+        deliver.max_mem_usage = _total_bytes(memory, cores, "UsedMemory", exact)
+    if code in PIECES:
+        exact |= {"SubmitTime": submit, "WaitTime": wait}
+    if exact:
+        attrs["gwf"] = exact
+
+    if code in PIECES:
+        return _piece(submit, checkout, deliver, attrs, last=code != PIECES[0])
+    if wait == UNKNOWN:
+        # With no submit the wait stays unknown, where one at the start would make it 0.
+        checkout.attrs = attrs
+        return [checkout, deliver, JobEnd(time=deliver.time, job=job, events=3)]
+    submitted = JobSubmit(time=submit, job=job, attrs=attrs)
+    return [submitted, checkout, deliver, JobEnd(time=deliver.time, job=job, events=4)]
+
+
+def parse_numbers(cells: Sequence[str], names: Sequence[str]) -> list[float]:
+    """Whole numbers come back as int, however they are spelled."""
+    try:
+        numbers: list[float] = list(map(int, cells))
+    except ValueError:
+        numbers = list(map(_parse_number, cells, names))
+    if max(numbers) > MAX_INT or min(numbers) < -MAX_INT:
+        raise ValueError(f"{names[numbers.index(max(numbers, key=abs))]} is out of range")
+    return numbers
+
+
+def _parse_number(cell: str, name: str) -> float:
+    try:
+        number = float(cell)
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        hint = "; write decimals with a point, and no thousands separator" if "," in cell else ""
+        raise ValueError(f"{name} must be a number, not {cell[:40]!r}{hint}")
+    return _plain(number)
+
+
+def _piece(
+    submit: float, checkout: WorkCheckout, deliver: WorkDeliver, attrs: dict[str, Any], last: bool
+) -> list[Event]:
+    """One attempt of a job that ran in pieces. The earliest submit has the highest version, and so wins."""
+    checkout.attempt = deliver.attempt = int(checkout.time)
+    checkout.attrs = attrs
+    version = max(0, _LATEST_TIME - int(submit))
+    events: list[Event] = [JobSubmit(time=submit, job=checkout.job, version=version), checkout, deliver]
+    return [*events, JobEnd(time=deliver.time, job=checkout.job)] if last else events
+
+
+def _total_bytes(kilobytes: float, cores: int | None, name: str, exact: dict[str, Any]) -> int | None:
+    total = round(kilobytes * KILOBYTE * (cores or 1))
+    fits = 0 <= total <= MAX_INT
+    if not fits or _mean_kilobytes(total, cores) != kilobytes:
+        exact[name] = kilobytes
+    return total if fits else None
+
+
+def _mean_kilobytes(total_bytes: float, cores: int | None) -> int:
+    return round(total_bytes / (KILOBYTE * (cores or 1)))
+
+
+def _mean_seconds(total: float, cores: int | None) -> float:
+    return _plain(round(total / (cores or 1), 3))
+
+
+def _resource_list(resources: dict[str, float]) -> str:
+    return ",".join(
+        f"{name.replace(',', '_').replace(':', '_')}:{_plain(amount)}"
+        for name, amount in sorted(resources.items())
+    )
+
+
+def _plain(number: float) -> float:
+    return int(number) if number == int(number) else number
