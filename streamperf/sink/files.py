@@ -1,0 +1,127 @@
+"""The append-only files, and working out after a crash how much of an append got there."""
+
+import fcntl
+import gzip
+import logging
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import FileIO
+from pathlib import Path
+from typing import NamedTuple
+
+log = logging.getLogger(__name__)
+
+PERF, ACCOUNTING, GWF, REJECTED = FILES = ("perf.jsonl", "accounting", "workload.gwf", "rejected.jsonl")
+SINK_LOCK = "sink.lock"
+# Held during each commit. Whoever else holds it sees files that stand still.
+COMMIT_LOCK = "commit.lock"
+
+_ANCHOR_BYTES = 1024
+
+
+class Append(NamedTuple):
+    """`text` belongs at `start` in the file whose bytes before that are `anchor`.
+
+    Content names the file, because neither its name nor its inode survives rotation, copying or a restore.
+    """
+
+    name: str
+    start: int
+    anchor: bytes
+    text: bytes
+
+
+def open_log(path: Path) -> FileIO:
+    return FileIO(path, "a+")
+
+
+def plan_append(file: FileIO, name: str, text: bytes, header: bytes) -> Append:
+    start = os.fstat(file.fileno()).st_size
+    length = min(start, _ANCHOR_BYTES)
+    anchor = os.pread(file.fileno(), length, start - length)
+    if not start:
+        text = header + text
+    elif text and not anchor.endswith(b"\n"):
+        text = b"\n" + text
+    return Append(name, start, anchor, text)
+
+
+def write_all(file: FileIO, text: bytes) -> None:
+    rest = memoryview(text)
+    while rest:
+        rest = rest[file.write(rest) :]
+
+
+def sync_path(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def settle(folder: Path, append: Append) -> bytes:
+    """Complete the line that an interrupted append stopped in, and return the lines that are in no file yet."""
+    live = folder / append.name
+    # Rotation makes names such as accounting.1, accounting-20260131.gz and perf.1.jsonl.
+    rotated = sorted(path for path in folder.glob(live.stem + "?*") if path != live and path.is_file())
+    found = [(done, path) for path in (live, *rotated) if (done := _arrived(path, append)) is not None]
+    if not found:
+        log.warning(
+            "%s was taken out of %s in the middle of a commit, so its last lines may come again in the new file",
+            append.name,
+            folder,
+        )
+        return append.text
+    done, path = max(found, key=lambda match: match[0])
+    if path.suffix == ".gz":
+        return append.text[append.text.rfind(b"\n", 0, done) + 1 :]
+    whole = append.text.index(b"\n", done - 1) + 1 if done else 0
+    if path == live or whole > done:
+        with open_log(path) as file:
+            if os.fstat(file.fileno()).st_size > append.start + done and done < len(append.text):
+                file.truncate(append.start + done)
+            write_all(file, append.text[done:whole])
+            os.fsync(file.fileno())
+    return append.text[whole:]
+
+
+def _arrived(path: Path, append: Append) -> int | None:
+    """How many bytes of the text this file has, or None if it is not the file that they were meant for."""
+    try:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+            file.seek(append.start - len(append.anchor))
+            if file.read(len(append.anchor)) != append.anchor:
+                return None
+            tail = file.read(len(append.text))
+    except (FileNotFoundError, PermissionError, gzip.BadGzipFile, EOFError, zlib.error):
+        return None
+    if tail == append.text:
+        return len(tail)
+    # A power cut can leave zeros where data had not reached the disk.
+    tail = tail.partition(b"\0")[0]
+    return len(tail) if append.text.startswith(tail) else None
+
+
+def open_lock(path: Path) -> FileIO:
+    # Anyone who can open a lock can hold it, so the world cannot.
+    return FileIO(os.open(path, os.O_RDONLY | os.O_CREAT, 0o660), "r")
+
+
+def try_lock(lock: FileIO) -> bool:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+@contextmanager
+def locked(lock: FileIO) -> Iterator[None]:
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    try:
+        yield
+    finally:
+        fcntl.flock(lock, fcntl.LOCK_UN)

@@ -1,0 +1,31 @@
+"""What each sink says about itself on the topic `sinks`, keyed by its folder's id."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from streamperf.sink.database import Gap
+
+PROGRESS_VERSION: Literal[1] = 1
+REPORT_INTERVAL = 1.0
+# Long enough for a large commit on a slow disk, and for clocks that disagree a little.
+SILENT_AFTER = 15.0
+
+
+class SinkProgress(Struct, kw_only=True):
+    v: Literal[1]
+    id: str
+    host: str
+    folder: str
+    time: float
+    stopped: bool
+    # The journal before these offsets is in the files, by partition.
+    offsets: dict[int, int]
+    gaps: list[Gap]
+    # By file, the lines that a later revision would write differently, or not at all.
+    corrected_lines: dict[str, int]
+    # Why the sink cannot go on, or why it stopped.
+    error: str
+
+    def live(self, now: float) -> bool:
+        return not self.stopped and now - self.time < SILENT_AFTER

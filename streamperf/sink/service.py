@@ -1,0 +1,200 @@
+"""The sink as a role: follows the journal into a folder, through broker restarts and full disks."""
+
+import asyncio
+import logging
+import signal
+import socket
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from aiokafka.errors import KafkaError, OffsetOutOfRangeError, TopicAuthorizationFailedError
+
+from streamperf.errors import StreamperfError
+from streamperf.health import Vitals
+from streamperf.kafka.connection import BrokerUnreachable, open_consumer, open_producer
+from streamperf.kafka.topics import ensure_topics
+from streamperf.model.codec import encode_msgpack
+from streamperf.settings import Settings
+from streamperf.sink.database import CannotWrite, Gap, Origin
+from streamperf.sink.files import COMMIT_LOCK
+from streamperf.sink.folder import Folder
+from streamperf.sink.journal import Batch, JournalReader
+from streamperf.sink.progress import PROGRESS_VERSION, REPORT_INTERVAL, SinkProgress
+from streamperf.sink.topic_id import topic_id
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 1.0
+_REQUEST_SECONDS = 10
+_FAREWELL_SECONDS = 2.0
+# A backup or a rotation takes the commit lock for less than this.
+_LONG_PAUSE_SECONDS = 5.0
+
+
+async def run_sink(
+    settings: Settings, out: Path, health: str | None = None, accept_gaps: bool = False
+) -> None:
+    """Run until SIGTERM or SIGINT."""
+    vitals = Vitals(settings.stall_timeout)
+    with Folder(out) as folder:
+        vitals.start(health)
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        sink = asyncio.create_task(Sink(settings, folder, vitals, accept_gaps).run())
+        sink.add_done_callback(lambda _: stop.set())
+        await stop.wait()
+        # A commit never awaits, so it is never cut short. Closing a dead connection may be, by a later cancel.
+        while sink.cancel():
+            await asyncio.wait([sink], timeout=_FAREWELL_SECONDS)
+        if not sink.cancelled():
+            sink.result()
+
+
+class Sink:
+    def __init__(self, settings: Settings, folder: Folder, vitals: Vitals, accept_gaps: bool) -> None:
+        self._settings = settings
+        self._folder = folder
+        self._vitals = vitals
+        self._accept_gaps = accept_gaps
+        # The folder as of the last commit that reached the files.
+        self._written = folder.state
+        self._trouble = ""
+        self._reported = 0.0
+
+    async def run(self) -> None:
+        # Before any topic is created under a mistyped name.
+        if (origin := self._written.origin) and origin.cluster != self._settings.cluster:
+            self._folder.follow(Origin(self._settings.cluster, ""))
+        while True:
+            self._vitals.beat()
+            try:
+                await self._connect()
+            except TopicAuthorizationFailedError as error:
+                raise StreamperfError(
+                    f"Kafka refuses the sink ({error}). It must read {self._settings.topic('journal')}, "
+                    f"write {self._settings.topic('sinks')}, and describe the cluster's topics."
+                ) from None
+            except OffsetOutOfRangeError:
+                self._note("the journal no longer has the sink's offset")
+            except (BrokerUnreachable, CannotWrite) as error:
+                self._note(str(error))
+            except (KafkaError, TimeoutError) as error:
+                self._note(f"Kafka at {self._settings.broker} is not answering as it should ({error!r}).")
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _connect(self) -> None:
+        partitions = await ensure_topics(self._settings)
+        # Only the latest progress matters, so the producer need not keep at an old record.
+        options = {"enable_idempotence": False, "request_timeout_ms": _REQUEST_SECONDS * 1000}
+        async with (
+            open_producer(self._settings, **options) as self._producer,
+            open_consumer(
+                self._settings, auto_offset_reset="none", fetch_max_wait_ms=2000, request_timeout_ms=15_000
+            ) as consumer,
+        ):
+            try:
+                await self._follow(JournalReader(consumer, self._settings.topic("journal"), partitions))
+            except asyncio.CancelledError:
+                await self._farewell("")
+                raise
+            except (StreamperfError, OSError) as error:
+                if not isinstance(error, TimeoutError):
+                    await self._farewell(str(error))
+                raise
+
+    async def _follow(self, reader: JournalReader) -> None:
+        await self._check_origin()
+        if gaps := await reader.gaps(self._folder.state):
+            self._skip(gaps)
+        reader.seek(self._folder.state)
+        log.info("writing cluster %s to %s", self._settings.cluster, self._folder.path)
+        batch = Batch()
+        while True:
+            if batch.offsets:
+                await self._check_origin()
+            await self._commit(batch)
+            # Having caught up is worth telling at once: `status --wait` is waiting for it.
+            await self._report(at_once=bool(batch.offsets))
+            batch = await reader.read(REPORT_INTERVAL)
+
+    async def _check_origin(self) -> None:
+        identity = await topic_id(self._producer.client, self._settings.topic("journal"))
+        try:
+            self._folder.follow(Origin(self._settings.cluster, identity))
+        except StreamperfError:
+            self._written.offsets = {}
+            raise
+
+    def _skip(self, gaps: Sequence[Gap]) -> None:
+        places = ", ".join(f"partition {gap.partition} offsets {gap.start}-{gap.end - 1}" for gap in gaps)
+        loss = f"retention deleted part of {self._settings.topic('journal')} before this folder had it ({places})"
+        if not self._accept_gaps:
+            raise StreamperfError(
+                f"{loss}. Use a folder or a backup that has read further. To go on here, with those lines "
+                "missing and the counter history off by what they held, start the sink with --accept-gaps."
+            )
+        log.warning("%s; going on without it", loss)
+        self._folder.skip(gaps)
+
+    async def _commit(self, batch: Batch) -> None:
+        began = time.monotonic()
+        while True:
+            self._vitals.beat()
+            if not self._folder.reserve_commit():
+                if time.monotonic() - began > _LONG_PAUSE_SECONDS:
+                    self._note(
+                        f"another process holds {self._folder.path / COMMIT_LOCK}. End it, or let it finish."
+                    )
+                await self._report()
+                await asyncio.sleep(0.05)
+                continue
+            try:
+                self._folder.commit(batch.entries, batch.offsets)
+            except CannotWrite as error:
+                if batch.offsets.items() <= self._folder.state.offsets.items():
+                    batch = Batch()
+                self._note(str(error))
+                await self._report()
+                await asyncio.sleep(_RETRY_SECONDS)
+            else:
+                self._written = self._folder.state
+                self._note("")
+                return
+
+    def _note(self, trouble: str) -> None:
+        if trouble != self._trouble:
+            log.log(logging.WARNING if trouble else logging.INFO, "%s", trouble or "writing again")
+        self._trouble = trouble
+        self._vitals.ready = not trouble
+
+    async def _report(self, at_once: bool = False) -> None:
+        if at_once or time.monotonic() - self._reported > REPORT_INTERVAL * 0.9:
+            self._reported = time.monotonic()
+            async with asyncio.timeout(_REQUEST_SECONDS):
+                await self._publish(self._trouble, stopped=False)
+
+    async def _farewell(self, error: str) -> None:
+        self._vitals.ready = False
+        with suppress(KafkaError, TimeoutError):
+            async with asyncio.timeout(_FAREWELL_SECONDS):
+                await self._publish(error, stopped=True)
+
+    async def _publish(self, error: str, stopped: bool) -> None:
+        progress = SinkProgress(
+            v=PROGRESS_VERSION,
+            id=self._written.id,
+            host=socket.gethostname(),
+            folder=str(self._folder.path.absolute()).encode(errors="replace").decode(),
+            time=time.time(),
+            stopped=stopped,
+            offsets=self._written.offsets,
+            gaps=self._written.gaps,
+            corrected_lines=self._written.corrected,
+            error=error.encode(errors="replace").decode(),
+        )
+        await self._producer.send_and_wait(
+            self._settings.topic("sinks"), encode_msgpack(progress), progress.id.encode(), partition=0
+        )
