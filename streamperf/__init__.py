@@ -1,1 +1,78 @@
 """Live, exact performance records and accounting for HPC workloads."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+__all__ = [
+    "AsyncPublisher",
+    "AttemptRecord",
+    "Counters",
+    "Deleted",
+    "InvalidEvent",
+    "JobPerf",
+    "NewerFormat",
+    "Publisher",
+    "Rejected",
+    "Settings",
+    "StreamperfError",
+    "Subscription",
+    "TaskPerf",
+    "TaskPerfRecord",
+    "Totals",
+    "Window",
+    "WorkPerf",
+    "WorkPerfRecord",
+    "Workunit",
+    "load_settings",
+    "subscribe",
+]
+
+# Each name is imported when first used, so that `import streamperf` and the command line stay light.
+_HOMES = {
+    "client.outbox": ("Totals",),
+    "client.publisher": ("AsyncPublisher", "Publisher"),
+    "client.subscriber": ("Deleted", "Subscription", "subscribe"),
+    "client.workunit": ("Workunit",),
+    "errors": ("InvalidEvent", "NewerFormat", "StreamperfError"),
+    "model.records": (
+        "AttemptRecord",
+        "Counters",
+        "JobPerf",
+        "Rejected",
+        "TaskPerf",
+        "TaskPerfRecord",
+        "Window",
+        "WorkPerf",
+        "WorkPerfRecord",
+    ),
+    "settings": ("Settings", "load_settings"),
+}
+
+if TYPE_CHECKING:
+    from streamperf.client.outbox import Totals
+    from streamperf.client.publisher import AsyncPublisher, Publisher
+    from streamperf.client.subscriber import Deleted, Subscription, subscribe
+    from streamperf.client.workunit import Workunit
+    from streamperf.errors import InvalidEvent, NewerFormat, StreamperfError
+    from streamperf.model.records import (
+        AttemptRecord,
+        Counters,
+        JobPerf,
+        Rejected,
+        TaskPerf,
+        TaskPerfRecord,
+        Window,
+        WorkPerf,
+        WorkPerfRecord,
+    )
+    from streamperf.settings import Settings, load_settings
+else:
+
+    def __getattr__(name):
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return __all__

@@ -1,0 +1,1 @@
+"""Publishing events, measuring work and subscribing to records. No Faust."""

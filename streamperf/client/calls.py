@@ -1,0 +1,186 @@
+"""One typed call for each event."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from streamperf.model.attrs import Usage
+from streamperf.model.events import NodeState, Status
+
+Name = str | int
+Sizes = Sequence[int]
+Attrs = dict[str, Any]
+
+
+class EventCalls(ABC):
+    """Each call checks its event, raises InvalidEvent if it is bad, and otherwise queues it and returns.
+
+    `time` defaults to now. An argument left at None takes the event's own default.
+    """
+
+    @abstractmethod
+    def _call(self, kind: str, arguments: dict[str, Any]) -> None:
+        """Publish the event whose fields are a method's `arguments`."""
+
+    def job_submit(
+        self,
+        job: Name,
+        *,
+        tasks: Sequence[Name] | None = None,
+        held: bool | None = None,
+        attrs: Attrs | None = None,
+        time: float | None = None,
+        version: int = 0,
+    ) -> None:
+        """A job entered the system."""
+        self._call("job.submit", locals())
+
+    def job_release(self, job: Name, *, time: float | None = None, version: int = 0) -> None:
+        """A held job may now run."""
+        self._call("job.release", locals())
+
+    def job_end(
+        self,
+        job: Name,
+        *,
+        status: Status | None = None,
+        events: int | None = None,
+        time: float | None = None,
+        version: int = 0,
+    ) -> None:
+        """A job is over. `events` is how many distinct events it has, this one included."""
+        self._call("job.end", locals())
+
+    def task_ready(
+        self,
+        job: Name,
+        task: Name = "0",
+        *,
+        totalwork: int | None = None,
+        size_infile: Sizes | None = None,
+        time: float | None = None,
+        version: int = 0,
+    ) -> None:
+        """A task was queued, as `totalwork` workunits."""
+        self._call("task.ready", locals())
+
+    def task_end(
+        self,
+        job: Name,
+        task: Name = "0",
+        *,
+        status: Status | None = None,
+        size_outfile: Sizes | None = None,
+        time: float | None = None,
+        version: int = 0,
+    ) -> None:
+        """A task is over."""
+        self._call("task.end", locals())
+
+    def work_queued(
+        self, job: Name, task: Name = "0", rank: int = 0, *, time: float | None = None, version: int = 0
+    ) -> None:
+        """A workunit was queued."""
+        self._call("work.queued", locals())
+
+    def work_checkout(
+        self,
+        job: Name,
+        task: Name = "0",
+        rank: int = 0,
+        attempt: int = 1,
+        *,
+        client_id: Name,
+        cores: int | None = 1,
+        nodes: Sequence[Name] | None = None,
+        resources: dict[str, float] | None = None,
+        heartbeat: float | None = None,
+        attrs: Attrs | None = None,
+        time: float | None = None,
+        version: int = 0,
+    ) -> None:
+        """A client took a workunit. `cores=None` means unknown."""
+        self._call("work.checkout", locals())
+
+    def work_alive(
+        self,
+        job: Name,
+        task: Name = "0",
+        rank: int = 0,
+        attempt: int = 1,
+        *,
+        time: float | None = None,
+        version: int = 0,
+    ) -> None:
+        """An attempt is still running."""
+        self._call("work.alive", locals())
+
+    def work_deliver(
+        self,
+        job: Name,
+        task: Name = "0",
+        rank: int = 0,
+        attempt: int = 1,
+        *,
+        exit_status: int | None = 0,
+        status: Status | None = None,
+        reason: str | None = None,
+        wallclock: float | None = None,
+        runtime: float | None = None,
+        time_data_in: float | None = None,
+        time_data_out: float | None = None,
+        max_mem_usage: int | None = None,
+        size_predata: Sizes | None = None,
+        size_infile: Sizes | None = None,
+        size_outfile: Sizes | None = None,
+        usage: Usage | None = None,
+        attrs: Attrs | None = None,
+        time: float | None = None,
+        version: int = 0,
+    ) -> None:
+        """A client finished an attempt. `exit_status=None` means unknown."""
+        self._call("work.deliver", locals())
+
+    def work_requeue(
+        self,
+        job: Name,
+        task: Name = "0",
+        rank: int = 0,
+        attempt: int = 1,
+        *,
+        time: float | None = None,
+        version: int = 0,
+    ) -> None:
+        """The server gave an attempt up."""
+        self._call("work.requeue", locals())
+
+    def work_done(
+        self,
+        job: Name,
+        task: Name = "0",
+        rank: int = 0,
+        *,
+        status: Status | None = None,
+        time: float | None = None,
+        version: int = 0,
+    ) -> None:
+        """The server's last word on a workunit."""
+        self._call("work.done", locals())
+
+    def node_status(
+        self,
+        node: Name,
+        state: NodeState,
+        *,
+        cores: int,
+        reachable: bool | None = None,
+        heartbeat: float | None = None,
+        time: float | None = None,
+        version: int = 0,
+    ) -> None:
+        """A node's state from this moment on."""
+        self._call("node.status", locals())
+
+    def pool_weight(self, pool: Name, weight: float, *, time: float | None = None, version: int = 0) -> None:
+        """A pool's share of the online cores from this moment on."""
+        self._call("pool.weight", locals())

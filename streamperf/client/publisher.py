@@ -1,0 +1,127 @@
+"""Publishers, which check events at the call and send them in the background."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any, Self
+
+from streamperf.client.attempt import DEFAULT_HEARTBEAT
+from streamperf.client.calls import Attrs, EventCalls, Name
+from streamperf.client.configure import client_settings
+from streamperf.client.outbox import Outbox, Totals
+from streamperf.client.workunit import Workunit
+from streamperf.errors import InvalidEvent
+from streamperf.model.codec import encode_msgpack
+from streamperf.model.events import BaseEvent, Event, event_key, event_topic
+from streamperf.model.intake import check_event, parse_event
+from streamperf.model.limits import MAX_VALUE_BYTES
+from streamperf.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+class BasePublisher(EventCalls):
+    def __init__(
+        self,
+        broker: str | None = None,
+        cluster: str | None = None,
+        *,
+        settings: Settings | None = None,
+        timeout: float = 3.0,
+    ) -> None:
+        """`timeout` is how many seconds `flush` and `close` wait for a silent broker before they spool."""
+        self._outbox = Outbox(client_settings(broker, cluster, settings), timeout)
+
+    @property
+    def totals(self) -> Totals:
+        """How many of this publisher's events were `sent`, `spooled` and `dropped` so far."""
+        return self._outbox.totals
+
+    def publish(self, event: Event | Mapping[str, Any]) -> None:
+        """Check and queue any event, given as a map with `type` and `time`."""
+        if isinstance(event, BaseEvent):
+            self._add(check_event(event, time.time()))
+        else:
+            self._add(parse_event(dict(event) if isinstance(event, Mapping) else event, time.time()))
+
+    def workunit(
+        self,
+        job: Name,
+        task: Name = "0",
+        rank: int = 0,
+        *,
+        attempt: int | None = None,
+        client_id: Name | None = None,
+        cores: int | None = 1,
+        nodes: Sequence[Name] | None = None,
+        resources: dict[str, float] | None = None,
+        heartbeat: float | None = DEFAULT_HEARTBEAT,
+        attrs: Attrs | None = None,
+    ) -> Workunit:
+        """One attempt at a workunit, to be entered with `with` or `async with`."""
+        checkout = {"client_id": client_id, "cores": cores, "nodes": nodes, "resources": resources}
+        return Workunit(
+            self, self._outbox, (job, task, rank), attempt, heartbeat, checkout | {"attrs": attrs}
+        )
+
+    def _call(self, kind: str, arguments: dict[str, Any]) -> None:
+        now = time.time()
+        # A copy, because a debugger refreshes the caller's `locals()`.
+        fields = {**arguments, "self": None, "type": kind}
+        if fields["time"] is None:
+            fields["time"] = now
+        event = parse_event(fields, now)
+        if given := fields.get("attrs"):
+            for key in given.keys() - (getattr(event, "attrs", None) or ()):
+                if given[key] is not None:
+                    _warn_of_unknown_attr(key)
+        self._add(event)
+
+    def _add(self, event: Event) -> None:
+        data = encode_msgpack(event)
+        if len(data) > MAX_VALUE_BYTES:
+            raise InvalidEvent(f"an event may have {MAX_VALUE_BYTES:,} bytes, not {len(data):,}")
+        self._outbox.add((event_topic(event), event_key(event), data))
+
+
+class Publisher(BasePublisher):
+    """Publishes events. Threads may share it, it survives a fork, and it flushes when the program exits."""
+
+    def flush(self, timeout: float | None = None) -> bool:
+        """Wait until all events are sent or spooled. Return whether all since the last flush were sent."""
+        return self._outbox.flush(timeout)
+
+    def close(self) -> None:
+        """Flush and disconnect. A later event connects again."""
+        self._outbox.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class AsyncPublisher(BasePublisher):
+    """A Publisher for asyncio. Events are only queued, so nothing but `flush` and `close` is awaited."""
+
+    async def flush(self, timeout: float | None = None) -> bool:
+        """Wait until all events are sent or spooled. Return whether all since the last flush were sent."""
+        return await asyncio.to_thread(self._outbox.flush, timeout)
+
+    async def close(self) -> None:
+        """Flush and disconnect. A later event connects again."""
+        await asyncio.to_thread(self._outbox.close)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+
+@lru_cache(maxsize=256)
+def _warn_of_unknown_attr(key: str) -> None:
+    log.warning("streamperf: the attr %r is unknown, and left out. Name your own like %r.", key, f"x_{key}")

@@ -1,0 +1,229 @@
+"""Events that wait on disk for a broker.
+
+Each cluster has a folder of segments. A segment is a stream of MessagePack values: `{"v": 1}`, then
+`[topic, key, event, crc32 of event]` for each event. Only the process that made a segment appends to it, so a
+crash can tear nothing but its last record. Whoever holds a segment's lock may send it and then delete it.
+"""
+
+import fcntl
+import logging
+import os
+import time
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import msgpack
+
+from streamperf.errors import NewerFormat
+from streamperf.settings import Settings
+
+log = logging.getLogger(__name__)
+
+SPOOL_VERSION = 1
+SEGMENT_BYTES = 1_000_000
+# A file counts as at least this much, so that the limit also bounds the number of files.
+BLOCK_BYTES = 4096
+MAX_CLAIMED_SEGMENTS = 100
+
+_HEADER: bytes = msgpack.packb({"v": SPOOL_VERSION})
+
+# An event ready to send: its topic's short name, its key, and its MessagePack.
+Parcel = tuple[str, str, bytes]
+
+
+class Claim(NamedTuple):
+    parcels: list[Parcel]
+    segments: list[Path]
+
+
+class Spool:
+    """One process's access to a spool that many may share."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._segment: Path | None = None
+        self._used = 0
+        self._measured_at = -1.0
+        # Segments that this release must leave alone.
+        self.refused: dict[Path, Exception] = {}
+        self.folder = _root(settings) / f"{settings.cluster}.spool"
+
+    def keep(self, parcels: Sequence[Parcel]) -> int:
+        """Store as many of `parcels` as the limit and the disk allow, in order. Return how many."""
+        kept = 0
+        try:
+            self.folder.parent.mkdir(parents=True, exist_ok=True)
+            self.folder.mkdir(mode=0o700, exist_ok=True)
+            while records := _records(parcels, kept, self._room()):
+                self._append(b"".join(records))
+                kept += len(records)
+            if kept < len(parcels):
+                self._count_dropped(len(parcels) - kept)
+        except OSError as error:
+            log.warning("streamperf: cannot write to the spool: %s", error)
+        return kept
+
+    @contextmanager
+    def claim(self) -> Iterator[Claim]:
+        """Lock the oldest segments, about a megabyte in all. They are deleted if the block raises nothing."""
+        claim, size = Claim([], []), 0
+        with ExitStack() as locks:
+            for path in self.segments():
+                try:
+                    data = locks.enter_context(_locked(path, "r+b")).read()
+                    parcels, damaged = _read(data, path)
+                except (BlockingIOError, FileNotFoundError):
+                    continue  # Another process has it.
+                except (OSError, NewerFormat) as error:
+                    log.warning("streamperf: %s", error)
+                    self.refused[path] = error
+                    continue
+                if damaged:
+                    path.with_suffix(".damaged").write_bytes(data)
+                    log.warning(
+                        "streamperf: only %d events of %s can be read; a copy stays beside it as .damaged",
+                        len(parcels),
+                        path,
+                    )
+                claim.parcels.extend(parcels)
+                claim.segments.append(path)
+                size += len(data)
+                if size >= SEGMENT_BYTES or len(claim.segments) == MAX_CLAIMED_SEGMENTS:
+                    break
+            yield claim
+            for path in claim.segments:
+                path.unlink(missing_ok=True)
+                self._measured_at = -1.0
+
+    def segments(self) -> list[Path]:
+        """The segments that wait, oldest first."""
+        try:
+            names = sorted(name for name in os.listdir(self.folder) if name.endswith(".msgpack"))
+        except OSError:
+            return []
+        return [path for name in names if (path := self.folder / name) not in self.refused]
+
+    def take_dropped(self) -> int:
+        """How many events found the spool full since this was last asked."""
+        try:
+            with _locked(self.folder / "dropped", "r+b", wait=True) as file:
+                count = _number(file.read())
+                file.truncate(0)
+        except OSError:
+            return 0
+        return count
+
+    def _count_dropped(self, count: int) -> None:
+        with _locked(self.folder / "dropped", "a+b", wait=True) as file:
+            file.seek(0)
+            count += _number(file.read())
+            file.truncate(0)
+            file.write(b"%d\n" % count)
+
+    def _room(self) -> int:
+        if time.monotonic() > self._measured_at + 1 or self._measured_at < 0:
+            self._used = 0
+            for entry in os.scandir(self.folder):
+                with suppress(FileNotFoundError):
+                    if entry.name.endswith(".msgpack"):
+                        self._used += max(entry.stat().st_size, BLOCK_BYTES)
+            self._measured_at = time.monotonic()
+        return self._settings.spool_limit - self._used - len(_HEADER)
+
+    def _append(self, data: bytes) -> None:
+        # After a failed write the segment may be torn, so it is ours again only on success.
+        path, self._segment = self._segment, None
+        if path is None or not _extend(path, data):
+            path = self.folder / f"{time.time_ns():020d}-{os.urandom(6).hex()}.msgpack"
+            # Under another name at first, or a sender could take it for empty and delete it.
+            draft, data = path.with_suffix(".new"), _HEADER + data
+            try:
+                with draft.open("xb") as file:
+                    _write(file, data)
+                draft.rename(path)
+            finally:
+                draft.unlink(missing_ok=True)
+        self._segment = path
+        self._used += len(data)
+
+
+def _root(settings: Settings) -> Path:
+    if settings.spool_dir:
+        return Path(os.path.abspath(os.path.expanduser(settings.spool_dir)))
+    import platformdirs
+
+    return platformdirs.user_state_path("streamperf")
+
+
+@contextmanager
+def _locked(path: Path, mode: str, wait: bool = False) -> Iterator[BinaryIO]:
+    file: BinaryIO
+    with path.open(mode, buffering=0) as file:  # type: ignore[assignment]
+        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        try:
+            if not os.fstat(file.fileno()).st_nlink:
+                raise FileNotFoundError(path)
+            yield file
+        finally:
+            # Closing would not unlock it while a forked child has the descriptor.
+            fcntl.flock(file, fcntl.LOCK_UN)
+
+
+def _extend(path: Path, data: bytes) -> bool:
+    """Append to a segment, unless it is full, being sent or gone."""
+    try:
+        with _locked(path, "r+b") as file:
+            if file.seek(0, os.SEEK_END) >= SEGMENT_BYTES:
+                return False
+            _write(file, data)
+    except (BlockingIOError, FileNotFoundError):
+        return False
+    return True
+
+
+def _write(file: BinaryIO, data: bytes) -> None:
+    while data:
+        data = data[os.write(file.fileno(), data) :]
+    os.fsync(file.fileno())
+
+
+def _records(parcels: Sequence[Parcel], start: int, room: int) -> list[bytes]:
+    """About a segment's worth of the parcels from `start` on, in at most `room` bytes."""
+    pack = msgpack.Packer().pack
+    records, size = [], 0
+    for index in range(start, len(parcels)):
+        topic, key, event = parcels[index]
+        record = pack((topic, key, event, zlib.crc32(event)))
+        if size >= SEGMENT_BYTES or size + len(record) > room:
+            break
+        records.append(record)
+        size += len(record)
+    return records
+
+
+def _read(data: bytes, path: Path) -> tuple[list[Parcel], bool]:
+    """A segment's whole records, and whether anything other than a short last one is wrong with it."""
+    values = msgpack.Unpacker(max_buffer_size=len(data) + 2 * SEGMENT_BYTES)
+    values.feed(data)
+    parcels: list[Parcel] = []
+    damaged = False
+    try:
+        for value in values:
+            match value:
+                case ["events" | "nodes" as topic, str(key), bytes(event), crc] if crc == zlib.crc32(event):
+                    parcels.append((topic, key, event))
+                case {"v": int(version)} if not parcels and not damaged:
+                    if version > SPOOL_VERSION:
+                        raise NewerFormat(f"the spool file {path}", version, SPOOL_VERSION)
+                case _:
+                    damaged = True
+    except (ValueError, TypeError, msgpack.UnpackException):
+        damaged = True
+    return parcels, damaged
+
+
+def _number(text: bytes) -> int:
+    return int(text) if text.strip().isdigit() else 0
