@@ -1,21 +1,40 @@
 """Settings, from defaults, a TOML file, the environment and options, in rising priority."""
 
+import difflib
+import logging
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 import msgspec
 from msgspec import Meta
 
 from streamperf.errors import StreamperfError
 
+log = logging.getLogger(__name__)
+
 ENV_PREFIX = "STREAMPERF_"
 DAY = 86400.0
 
 Seconds = Annotated[float, Meta(ge=0, le=1e10)]
 Interval = Annotated[float, Meta(gt=0, le=DAY)]
+
+_UNITS = {"s": 1, "min": 60, "h": 3600, "d": DAY}
+_DURATION = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(_UNITS)})")
+_ADDRESS = re.compile(
+    r"(?:\[([0-9a-fA-F:.]+)\]|([\w-]{1,63}(?:\.[\w-]{1,63})*\.?))(?::([0-9]{1,5}))?", re.ASCII
+)
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -53,15 +72,17 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     stall_timeout: Annotated[
         Interval, Meta(description="Seconds without progress after which a worker or sink exits.")
     ] = 120.0
-    connect_timeout: Annotated[Interval, Meta(description="Seconds that a command waits for a broker.")] = (
+    connect_timeout: Annotated[Interval, Meta(description="Seconds to wait for a broker that is silent.")] = (
         10.0
     )
 
     security_protocol: Annotated[
-        Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"], Meta(description="As in Kafka.")
+        Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"],
+        Meta(description="What the broker's listener speaks."),
     ] = "PLAINTEXT"
     sasl_mechanism: Annotated[
-        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"], Meta(description="As in Kafka.")
+        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"],
+        Meta(description="How to log in, under a SASL protocol."),
     ] = "PLAIN"
     sasl_username: Annotated[str, Meta(description="The SASL user.")] = ""
     sasl_password: Annotated[str, Meta(description="The SASL password.")] = ""
@@ -81,12 +102,29 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     ] = ""
     spool_limit: Annotated[int, Meta(ge=0, description="Bytes that the spool may hold.")] = 256 * 2**20
 
+    def __post_init__(self) -> None:
+        self.addresses()
+        if self.sasl_password and self.sasl_password_file:
+            raise ValueError("sasl_password and sasl_password_file are both set; keep one")
+        if self.ssl_keyfile and not self.ssl_certfile:
+            raise ValueError("ssl_keyfile is set without ssl_certfile")
+
     def __repr__(self) -> str:
         # Never the secrets: a repr ends up in logs.
         return f"Settings(broker={self.broker!r}, cluster={self.cluster!r}, ...)"
 
     def __rich_repr__(self) -> list[tuple[str, Any]]:
         return [("broker", self.broker), ("cluster", self.cluster)]
+
+    def addresses(self) -> list[Address]:
+        addresses = []
+        for part in self.broker.split(","):
+            match = _ADDRESS.fullmatch(part.strip())
+            if not match or not 0 < (port := int(match[3] or 9092)) < 65536:
+                # The value is not quoted, because a URL could hold a password.
+                raise ValueError("broker must be HOST:PORT[,...], such as kafka1:9092,kafka2:9092")
+            addresses.append(Address(match[1] or match[2], port))
+        return addresses
 
     def topic(self, name: str) -> str:
         return f"{self.cluster}.{name}"
@@ -96,6 +134,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         return {ENV_PREFIX + name.upper(): str(value) for name, value in msgspec.structs.asdict(self).items()}
 
 
+_TYPES = {field.name: field.type for field in msgspec.structs.fields(Settings)}
+
+
 def load_settings(config: str | os.PathLike[str] | None = None, **overrides: Any) -> Settings:
     """Read `config` (or `$STREAMPERF_CONFIG`), then the environment, then the overrides that are not None."""
     path = config or os.environ.get(ENV_PREFIX + "CONFIG")
@@ -103,9 +144,39 @@ def load_settings(config: str | os.PathLike[str] | None = None, **overrides: Any
     values |= _read_environment(os.environ)
     values |= {name: value for name, value in overrides.items() if value is not None}
     try:
-        return msgspec.convert(values, Settings, strict=False)
+        return Settings(**{name: _convert(name, value) for name, value in values.items()})
+    except ValueError as error:
+        raise StreamperfError(f"bad setting: {error}") from None
+
+
+def _convert(name: str, value: Any) -> Any:
+    if name not in _TYPES:
+        raise ValueError(f"there is no setting `{name}`.{_suggestion(name, 0.6)}")
+    annotation = _TYPES[name]
+    kind = get_args(annotation)[0]
+    choices = get_args(kind)
+    if name == "broker" and isinstance(value, list):
+        value = ",".join(map(str, value))
+    elif choices:
+        value = next((choice for choice in choices if choice.lower() == str(value).lower()), value)
+    elif kind is float and (duration := _DURATION.fullmatch(str(value))):
+        value = float(duration[1]) * _UNITS[duration[2]]
+    try:
+        return msgspec.convert(value, annotation, strict=False)
     except msgspec.ValidationError as error:
-        raise StreamperfError(f"bad setting: {str(error).replace('$.', '')}") from None
+        advice = ""
+        if choices:
+            advice = f". Choose from {', '.join(choices)}."
+        elif kind is float:
+            advice = f". Give seconds, or a number and one of the units {', '.join(_UNITS)}."
+        elif name == "cluster":
+            advice = ". Use letters, digits, dots, hyphens and underscores."
+        raise ValueError(f"`{name}`: {error}{advice}") from None
+
+
+def _suggestion(name: str, likeness: float) -> str:
+    close = difflib.get_close_matches(name.lower(), _TYPES, 1, likeness)
+    return f" Did you mean `{close[0]}`?" if close else ""
 
 
 def _read_file(path: Path) -> dict[str, Any]:
@@ -116,5 +187,13 @@ def _read_file(path: Path) -> dict[str, Any]:
 
 
 def _read_environment(environment: Mapping[str, str]) -> dict[str, str]:
-    names = {ENV_PREFIX + name.upper(): name for name in Settings.__struct_fields__}
-    return {name: environment[variable] for variable, name in names.items() if environment.get(variable)}
+    values = {}
+    for variable, value in environment.items():
+        if variable.startswith(ENV_PREFIX) and value:
+            name = variable.removeprefix(ENV_PREFIX).lower()
+            if name in _TYPES:
+                values[name] = value
+            elif suggestion := _suggestion(name, 0.85):
+                # Only near misses: Kubernetes, for one, sets variables with this prefix for a Service.
+                log.warning("%s is not a setting, and is ignored.%s", variable, suggestion)
+    return values

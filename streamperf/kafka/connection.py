@@ -1,26 +1,55 @@
 """Opening Kafka clients from settings, with failures that say what to do."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, errors
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.errors import KafkaConnectionError
 
-from streamperf.errors import StreamperfError
+from streamperf.kafka.logs import tame_aiokafka
+from streamperf.kafka.probe import find_broker
+from streamperf.kafka.security import (
+    AccessDenied,
+    BadCredentials,
+    BrokerUnreachable,
+    ConnectionFailure,
+    ProtocolMismatch,
+    TlsFailure,
+    security_options,
+)
 from streamperf.model.limits import MAX_RECORD_BYTES
 from streamperf.settings import Settings
 
+__all__ = [
+    "AccessDenied",
+    "BadCredentials",
+    "BrokerUnreachable",
+    "ConnectionFailure",
+    "ProtocolMismatch",
+    "TlsFailure",
+    "client_options",
+    "explaining_denials",
+    "open_admin",
+    "open_consumer",
+    "open_producer",
+]
 
-class BrokerUnreachable(StreamperfError):
-    """No broker answered."""
+_DENIED = {
+    errors.TopicAuthorizationFailedError: "a topic",
+    errors.GroupAuthorizationFailedError: "a consumer group",
+    errors.TransactionalIdAuthorizationFailed: "a transactional id",
+    errors.ClusterAuthorizationFailedError: "writing or administration",
+}
+
+tame_aiokafka()
 
 
 def client_options(settings: Settings) -> dict[str, Any]:
     """The arguments that every aiokafka client takes: where the brokers are, and how to log in."""
-    return {"bootstrap_servers": settings.broker.split(","), "client_id": "streamperf"}
+    servers = [str(address) for address in settings.addresses()]
+    return {"bootstrap_servers": servers, "client_id": "streamperf", **security_options(settings)}
 
 
 @asynccontextmanager
@@ -30,41 +59,63 @@ async def open_producer(settings: Settings, **options: Any) -> AsyncIterator[AIO
         "compression_type": "lz4",
         "max_request_size": 2 * MAX_RECORD_BYTES,
     }
-    producer = AIOKafkaProducer(**client_options(settings) | defaults | options)
-    try:
-        await _start(producer, settings)
-        yield producer
-    finally:
-        await producer.stop()
+    producer = AIOKafkaProducer(**await _working_options(settings) | defaults | options)
+    with explaining_denials(settings):
+        try:
+            await _start(producer, settings)
+            yield producer
+        finally:
+            await producer.stop()
 
 
 @asynccontextmanager
 async def open_consumer(settings: Settings, **options: Any) -> AsyncIterator[AIOKafkaConsumer]:
     """A consumer of committed records only, which commits no offset unless asked."""
     defaults = {"isolation_level": "read_committed", "enable_auto_commit": False}
-    consumer = AIOKafkaConsumer(**client_options(settings) | defaults | options)
-    try:
-        await _start(consumer, settings)
-        yield consumer
-    finally:
-        await consumer.stop()
+    consumer = AIOKafkaConsumer(**await _working_options(settings) | defaults | options)
+    with explaining_denials(settings):
+        try:
+            await _start(consumer, settings)
+            yield consumer
+        finally:
+            await consumer.stop()
 
 
 @asynccontextmanager
 async def open_admin(settings: Settings) -> AsyncIterator[AIOKafkaAdminClient]:
-    admin = AIOKafkaAdminClient(**client_options(settings))
+    admin = AIOKafkaAdminClient(**await _working_options(settings))
+    with explaining_denials(settings):
+        try:
+            await _start(admin, settings)
+            yield admin
+        finally:
+            await admin.close()
+
+
+@contextmanager
+def explaining_denials(settings: Settings) -> Iterator[None]:
+    """Turn Kafka's authorization errors into AccessDenied."""
     try:
-        await _start(admin, settings)
-        yield admin
-    finally:
-        await admin.close()
+        yield
+    except tuple(_DENIED) as error:
+        detail = f" ({error.args[0]})" if error.args else ""
+        raise AccessDenied(
+            f"Kafka's ACLs deny this user {_DENIED[type(error)]} of cluster {settings.cluster}{detail}. "
+            "Check --cluster, and grant the ACLs that docs/operations.md lists for this role."
+        ) from None
+
+
+async def _working_options(settings: Settings) -> dict[str, Any]:
+    # aiokafka would try the brokers one by one, and wait 40 s for each that is silent.
+    return client_options(settings) | {"bootstrap_servers": [str(await find_broker(settings))]}
 
 
 async def _start(client: Any, settings: Settings) -> None:
     try:
         async with asyncio.timeout(settings.connect_timeout):
             await client.start()
-    except (KafkaConnectionError, TimeoutError):
+    except (errors.KafkaConnectionError, TimeoutError):
         raise BrokerUnreachable(
-            f"no Kafka broker answers at {settings.broker}. Check --broker, or start one with `streamperf up`."
+            f"Kafka at {settings.broker} answered, but then did not get ready within "
+            f"{settings.connect_timeout:g} s. It may be starting, stopping or short of brokers: try again."
         ) from None

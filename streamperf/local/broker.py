@@ -12,10 +12,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple, Self
 
+from msgspec.structs import replace
+
 from streamperf.errors import StreamperfError
 from streamperf.local.child import Child
 from streamperf.local.distribution import INSTALL_JAVA, find_jars, find_java
 from streamperf.local.ports import LOOPBACK, free_port, require_free
+from streamperf.settings import Settings
 
 START_TIMEOUT = 180.0
 STOP_TIMEOUT = 30.0
@@ -64,6 +67,7 @@ class LocalKafka:
     """One broker, which is also a controller. It can be stopped or killed, and started again.
 
     `properties` override the broker's. `listeners` adds ports by listener name, beside the plain one.
+    `scram` lists the users of a new folder, each as Kafka's `--add-scram` takes it.
     """
 
     def __init__(
@@ -74,6 +78,7 @@ class LocalKafka:
         *,
         heap: str = "1g",
         listeners: Mapping[str, int] | None = None,
+        scram: Sequence[str] = (),
         quorum: Quorum | None = None,
         node: int = 1,
     ) -> None:
@@ -84,6 +89,7 @@ class LocalKafka:
         self.properties = dict(properties or {})
         self._heap = heap
         self._listeners = {"PLAINTEXT": self.port, **(listeners or {})}
+        self._scram = scram
         self._quorum = quorum or Quorum.of(1)
         self._node = node
         self._child: Child | None = None
@@ -105,6 +111,10 @@ class LocalKafka:
     @property
     def running(self) -> bool:
         return self._child is not None and self._child.poll() is None
+
+    def serving(self, settings: Settings) -> Settings:
+        """`settings`, with this broker in place of the Kafka that they were meant for."""
+        return replace(settings, broker=self.address, security_protocol="PLAINTEXT", replication=1)
 
     def start(self) -> None:
         """Start the broker, and return once it answers."""
@@ -201,9 +211,8 @@ class LocalKafka:
         return config.name
 
     def _format(self, config: str) -> None:
-        self._child = self._java(
-            "kafka.tools.StorageTool", "format", "-t", self._quorum.cluster_id, "-c", config
-        )
+        options = ["-t", self._quorum.cluster_id, "-c", config, *(f"--add-scram={u}" for u in self._scram)]
+        self._child = self._java("kafka.tools.StorageTool", "format", *options)
         if self._child.process.wait():
             raise self.failure("could not prepare its folder")
         self._child.kill()

@@ -1,0 +1,44 @@
+"""Keeping aiokafka's log from giving away a password or burying our own messages."""
+
+import logging
+
+REPEAT_SECONDS = 60.0
+
+# A filter sees only the records of its own logger, not those of the loggers below it.
+_NOISY = (
+    "aiokafka",
+    "aiokafka.cluster",
+    "aiokafka.conn",
+    "aiokafka.consumer.fetcher",
+    "aiokafka.consumer.group_coordinator",
+    "aiokafka.producer.sender",
+)
+
+
+class _Repeats(logging.Filter):
+    """Lets each kind of complaint through once a minute. While a broker is down they come ten a second."""
+
+    def __init__(self) -> None:
+        self._last: dict[tuple[str, int], float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno < logging.WARNING:
+            return True
+        place = (record.pathname, record.lineno)
+        if 0 <= record.created - self._last.get(place, 0) < REPEAT_SECONDS:
+            return False
+        self._last[place] = record.created
+        return True
+
+
+def _has_no_login(record: logging.LogRecord) -> bool:
+    # At DEBUG, aiokafka logs every request whole, and that of a login holds the password.
+    return not any(type(argument).__name__.startswith("SaslAuthenticate") for argument in record.args or ())
+
+
+def tame_aiokafka() -> None:
+    # A program that has not set up logging hears nothing: our errors say the same, better.
+    logging.getLogger("aiokafka").addHandler(logging.NullHandler())
+    logging.getLogger("aiokafka.conn").addFilter(_has_no_login)
+    for name in _NOISY:
+        logging.getLogger(name).addFilter(_Repeats())

@@ -1,0 +1,61 @@
+import logging
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from msgspec.structs import replace
+
+from streamperf.kafka.connection import BrokerUnreachable, open_admin, open_consumer, open_producer
+from streamperf.local.ports import LOOPBACK, free_port
+from streamperf.settings import Settings
+
+
+@pytest.fixture
+def silent():
+    """Takes connections and never answers, like a frozen broker."""
+    with socket.create_server((LOOPBACK, 0)) as server:
+        yield f"{LOOPBACK}:{server.getsockname()[1]}"
+
+
+@pytest.mark.parametrize("open_client", [open_admin, open_consumer, open_producer])
+async def test_a_closed_port_is_one_error_and_no_log_noise(open_client, caplog):
+    address = f"{LOOPBACK}:{free_port()}"
+    with pytest.raises(BrokerUnreachable, match=rf"{address} \(connection refused\)"):
+        async with open_client(Settings(broker=address)):
+            pass
+    assert not caplog.records
+
+
+async def test_a_silent_broker_is_given_up_on(silent):
+    with pytest.raises(BrokerUnreachable, match=r"silent for 0\.2 s"):
+        async with open_admin(Settings(broker=silent, connect_timeout=0.2)):
+            pass
+
+
+@pytest.mark.parametrize("protocol", ["PLAINTEXT", "SSL"])
+async def test_a_web_server_is_not_taken_for_a_broker(protocol):
+    with HTTPServer((LOOPBACK, 0), BaseHTTPRequestHandler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        settings = Settings(
+            broker=f"{LOOPBACK}:{server.server_port}", security_protocol=protocol, connect_timeout=0.3
+        )
+        with pytest.raises(BrokerUnreachable):
+            async with open_admin(settings):
+                pass
+        server.shutdown()
+
+
+async def test_one_live_broker_in_the_list_is_enough(settings, silent):
+    brokers = f"{silent}, {LOOPBACK}:{free_port()}, {settings.broker}"
+    for _ in range(5):
+        async with open_admin(replace(settings, broker=brokers)) as admin:
+            assert (await admin.describe_cluster())["brokers"]
+
+
+def test_a_complaint_that_aiokafka_repeats_is_logged_once(caplog):
+    log = logging.getLogger("aiokafka")
+    for attempt in range(50):
+        log.error("Unable connect, attempt %d", attempt)
+    log.error("another complaint")
+    assert caplog.messages == ["Unable connect, attempt 0", "another complaint"]
