@@ -1,0 +1,213 @@
+"""One line of an accounting file, in any dialect, as a Record."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from streamperf.model.limits import Integer
+
+NONE = "NONE"
+MAX_NUMBER = 1e30
+# As seconds this is the year 5138, and as milliseconds 1973.
+MIN_MILLISECONDS = 10**11
+TIMES = ("submission_time", "start_time", "end_time", "ar_sub_time")
+
+Number = Annotated[float, Meta(ge=-MAX_NUMBER, le=MAX_NUMBER)]
+
+
+class BadLine(ValueError):
+    """A line that is not an accounting record."""
+
+
+class Record(msgspec.Struct, array_like=True, gc=False):
+    """Grid Engine's 45 fields in their order, with times and `ru_wallclock` in whole seconds."""
+
+    qname: str
+    hostname: str
+    group: str
+    owner: str
+    job_name: str
+    job_number: Integer
+    account: str
+    priority: Integer
+    submission_time: Integer
+    start_time: Integer
+    end_time: Integer
+    failed: Integer
+    exit_status: Integer
+    ru_wallclock: Number
+    ru_utime: Number
+    ru_stime: Number
+    ru_maxrss: Number
+    ru_ixrss: Number
+    ru_ismrss: Number
+    ru_idrss: Number
+    ru_isrss: Number
+    ru_minflt: Number
+    ru_majflt: Number
+    ru_nswap: Number
+    ru_inblock: Number
+    ru_oublock: Number
+    ru_msgsnd: Number
+    ru_msgrcv: Number
+    ru_nsignals: Number
+    ru_nvcsw: Number
+    ru_nivcsw: Number
+    project: str
+    department: str
+    granted_pe: str
+    slots: Integer
+    task_number: Integer
+    cpu: Number
+    mem: Number
+    io: Number
+    category: str
+    iow: Number
+    pe_taskid: str
+    maxvmem: Number = 0.0
+    arid: Integer = 0
+    ar_sub_time: Integer = 0
+    # Who deleted the job. Only Univa and Open Cluster Scheduler say.
+    deleted_by: str = ""
+
+
+FIELDS = Record.__struct_fields__[:45]
+TYPES: dict[str, type] = {
+    name: {Integer: int, Number: float, str: str}[Record.__annotations__[name]] for name in FIELDS
+}
+
+_MIN_FIELDS = 42
+_NAME, _NUMBER, _PRIORITY, _START, _CATEGORY, _IOW, _PE_TASK = (
+    FIELDS.index(name)
+    for name in ("job_name", "job_number", "priority", "start_time", "category", "iow", "pe_taskid")
+)
+_UNIVA_DELETED_BY = 46
+# Fewer than a record has, so that a line that ran into the next is never taken for one with a long category.
+_MAX_STRAY_COLONS = 32
+
+_JSON_DEFAULTS: dict[str, Any] = {name: NONE if kind is str else 0 for name, kind in TYPES.items()}
+_JSON_REQUIRED = ("job_number", "qname", "start_time", "end_time")
+
+
+def is_skipped(line: str) -> bool:
+    """Whether the line is blank or a comment."""
+    return line.lstrip()[:1] in ("", "#")
+
+
+def parse_line(line: str) -> Record:
+    """Read a line of 42 or more fields, or of JSON, or raise BadLine."""
+    record = _from_json(line) if line.lstrip().startswith("{") else _from_fields(line.rstrip().split(":"))
+    for name in TIMES:
+        while getattr(record, name) >= MIN_MILLISECONDS:
+            setattr(record, name, getattr(record, name) // 1000)
+    record.ru_wallclock = float(int(record.ru_wallclock))
+    record.pe_taskid = record.pe_taskid or NONE
+    if record.deleted_by == NONE:
+        record.deleted_by = ""
+    return record
+
+
+def _from_json(line: str) -> Record:
+    try:
+        given = dict(_flattened(msgspec.json.decode(line)))
+    except (ValueError, RecursionError) as error:
+        raise BadLine(f"not JSON: {error}") from None
+    for name in _JSON_REQUIRED:
+        if name not in given:
+            raise BadLine(f"the record has no `{name}`")
+    given.setdefault("ar_sub_time", given.get("ar_submission_time", 0))
+    values = [given.get(name, default) for name, default in _JSON_DEFAULTS.items()]
+    return _typed([*values, str(given.get("deleted_by", ""))])
+
+
+def _flattened(fields: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Releases nest the usage in different ways, but agree on its names."""
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            yield from _flattened(value)
+        elif value is not None:
+            yield name, value
+
+
+def _from_fields(fields: list[str]) -> Record:
+    if fields[1:2] == ["acct"] and fields[0].isdigit():
+        del fields[:2]  # the `reporting` file puts the time and this word before each record
+    if len(fields) < _MIN_FIELDS:
+        raise BadLine(
+            f"a record has at least {_MIN_FIELDS} fields between colons, and this has {len(fields)}"
+        )
+    try:
+        return _with_category_joined(fields)
+    except BadLine:
+        readings = list(_with_name_and_account_joined(fields))
+        if len(readings) > 1:
+            raise BadLine("colons in the job's name or account leave its number in doubt") from None
+        if not readings:
+            raise
+        return readings[0]
+
+
+def _with_name_and_account_joined(fields: list[str]) -> Iterator[Record]:
+    """Every reading in which the typed fields fit, if the name or the account holds colons."""
+    for stray in range(1, min(len(fields) - _MIN_FIELDS, _MAX_STRAY_COLONS) + 1):
+        priority = _PRIORITY + stray
+        for number in range(_NUMBER, priority - 1):
+            if fields[number].isdigit() and _is_number(fields[priority]):
+                name, account = ":".join(fields[_NAME:number]), ":".join(fields[number + 1 : priority])
+                with suppress(BadLine):
+                    yield _with_category_joined(
+                        [*fields[:_NAME], name, fields[number], account, *fields[priority:]]
+                    )
+
+
+def _with_category_joined(fields: list[str]) -> Record:
+    if len(fields) <= len(FIELDS) and fields[_PE_TASK] == NONE:
+        return _typed(fields)
+    iow = _find_iow(fields)
+    fields = [*fields[:_CATEGORY], ":".join(fields[_CATEGORY:iow]), *fields[iow:]]
+    return _typed(fields[: len(FIELDS)] + fields[_UNIVA_DELETED_BY : _UNIVA_DELETED_BY + 1])
+
+
+def _find_iow(fields: list[str]) -> int:
+    """Where the category ends: before a number, the parallel task's name, and up to three more numbers."""
+    places = range(_IOW, min(len(fields) - 1, _IOW + _MAX_STRAY_COLONS + 1))
+    # Univa, which counts milliseconds, adds any number of fields. The others end the line there.
+    in_milliseconds = any(len(time) > 11 for time in fields[_START - 1 : _START + 2])
+    for place in places if in_milliseconds else reversed(places):
+        iow, task, *numbers = fields[place : place + 5]
+        if not _is_number(task or NONE) and all(_is_number(text or "0") for text in (iow, *numbers)):
+            return place
+    if len(fields) > len(FIELDS) and not in_milliseconds:
+        raise BadLine(f"the line has {len(fields)} fields, and the last five are not those of a record")
+    return _IOW
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _typed(values: list[Any]) -> Record:
+    try:
+        return msgspec.convert(values, Record, strict=False)
+    except msgspec.ValidationError:
+        # Slower, but takes numbers in any spelling, and names the field that is wrong.
+        return Record(*map(_value, range(len(FIELDS)), values), *values[len(FIELDS) :])
+
+
+def _value(index: int, value: Any) -> Any:
+    name = FIELDS[index]
+    kind = TYPES[name]
+    if kind is str:
+        return str(value)
+    with suppress(ValueError, TypeError, OverflowError):
+        number = float(value if value or index == _NUMBER else 0)
+        if abs(number) < 2**63 if kind is int else abs(number) <= MAX_NUMBER:
+            return kind(number)
+    raise BadLine(f"field {index + 1}, `{name}`, must be a number, not {str(value)[:40]!r}")
