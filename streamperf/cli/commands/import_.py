@@ -1,0 +1,42 @@
+import dataclasses
+import signal
+import sys
+
+import click
+
+from streamperf.cli.import_options import with_import_options
+from streamperf.cli.options import with_settings
+from streamperf.importing.options import ImportOptions
+from streamperf.settings import Settings
+
+
+@click.command("import", epilog="Example: streamperf import --follow $SGE_ROOT/default/common/accounting")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(readable=False))
+@with_import_options
+@click.option(
+    "--follow",
+    is_flag=True,
+    help="Keep reading as the files grow or are rotated, and resume after a restart.",
+)
+@with_settings
+def command(files: tuple[str, ...], options: ImportOptions, follow: bool, settings: Settings) -> None:
+    """Publish traces, scheduler logs or event files to Kafka.
+
+    Files may be gzipped, and - is standard input. A row that was imported before counts once.
+    Bad rows are reported by line and make the exit status 1; the other rows still go through.
+    """
+    if follow and options.speed:
+        raise click.UsageError("--speed replays a finished trace, so it cannot go with --follow.")
+
+    import asyncio
+
+    from streamperf.importing.importer import Importer
+    from streamperf.importing.publishing import publish
+
+    importer = Importer(files, dataclasses.replace(options, follow=follow))
+    if follow:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda number, frame: importer.stop())
+    asyncio.run(publish(settings, importer))
+    click.echo(importer.summary, err=True)
+    sys.exit(0 if importer.summary.ok else 1)

@@ -1,0 +1,156 @@
+"""Reading one file in its format: checked rows, and bad ones with their place."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from itertools import chain, takewhile
+
+from streamperf.errors import InvalidEvent
+from streamperf.formats.reading import Problem, ReadOptions, Row, UnreadableFile
+from streamperf.formats.registry import FORMATS, load_format, recognise_format
+from streamperf.importing.bookmarks import Bookmark, LineDigest
+from streamperf.importing.checking import check_events
+from streamperf.importing.options import ImportOptions
+from streamperf.importing.streams import STDIN, DamagedFile, Stream, read_lines
+from streamperf.model.intake import Refusal
+from streamperf.model.records import Rejected
+from streamperf.model.rejects import rejected
+
+HEAD_LINES = 200
+_HEAD_CHARACTERS = 2**20
+_MAX_HEADER_LINE = 4000
+
+
+def display_name(path: str) -> str:
+    return "stdin" if path == STDIN else os.fsencode(path).decode(errors="replace")
+
+
+def bad_row(path: str, reason: str, text: str = "", line: int | None = None) -> Rejected:
+    refusal = Refusal(
+        "invalid", reason.encode(errors="backslashreplace").decode(), text.encode(errors="surrogateescape")
+    )
+    return rejected(refusal, time.time(), display_name(path), line=line)
+
+
+class FileReader:
+    """Reads a stream from its start, and leaves out what was published before `start` was made.
+
+    A reader may depend on any earlier line, such as a header or a job's first row, so none is skipped unread.
+    """
+
+    def __init__(
+        self,
+        stream: Stream,
+        options: ImportOptions,
+        note: Callable[[str], None],
+        start: Bookmark | None = None,
+    ) -> None:
+        self.stream = stream
+        self._options = options
+        self._note = note
+        self._start = start or Bookmark()
+        self._format = options.format or ("sacct" if options.columns else None)
+        self._header = self._start.header
+        self._done = LineDigest()
+        self._last_line = ""
+        self._damage: DamagedFile | None = None
+        self._lines = self._read_until_damage()
+
+    def bookmark(self) -> Bookmark:
+        if self._done.lines <= self._start.lines:
+            return self._start
+        return Bookmark(
+            lines=self._done.lines,
+            digest=str(self._done),
+            inode=self.stream.status.st_ino,
+            format=self._format,
+            header=self._header,
+        )
+
+    def __iter__(self) -> Iterator[Row | Rejected]:
+        head = self._read_head()
+        if any(map(str.strip, head)):
+            yield from self._read_rows(head)
+        elif not self._damage:
+            self._note("the file is empty")
+        if self._damage:
+            yield bad_row(self.stream.path, str(self._damage), self._damage.text, self._done.lines + 1)
+
+    def _read_rows(self, head: list[str]) -> Iterator[Row | Rejected]:
+        path, options = self.stream.path, self._options
+        if "\0" in head[0][:4]:
+            raise UnreadableFile(
+                "it is not UTF-8 text. Save it as UTF-8; of compressed files only gzip is read."
+            )
+        self._format = (
+            self._format or recognise_format(list(map(_replace_bad_bytes, head))) or self._start.format
+        )
+        if self._format is None:
+            raise UnreadableFile(
+                f"its format is none of {', '.join(FORMATS)}. It starts: {head[0][:60]!r}. "
+                "Name the format with --format, or give --columns for sacct output without a header."
+            )
+        own_header = tuple(takewhile(_is_header, head[:HEAD_LINES]))
+        borrowed = () if any(map(str.strip, own_header)) else self._header
+        self._header = borrowed or own_header
+        lines = chain(borrowed, self._counted(chain(head, self._lines)))
+        if self._format != "events":
+            lines = map(_replace_bad_bytes, lines)  # type: ignore[assignment]
+        read_options = ReadOptions(options.source, options.timezone, options.columns, path, self._note)
+        for item in load_format(self._format).read(lines, read_options):
+            line = item.line - len(borrowed)
+            if self._done.lines < self._start.lines:
+                continue
+            if isinstance(item, Problem):
+                if line > 0 or not borrowed:
+                    yield bad_row(path, item.reason, item.text, line)
+                continue
+            try:
+                yield Row(max(line, 0), check_events(item.events))
+            except InvalidEvent as error:
+                yield bad_row(path, str(error), self._last_line if line == self._done.lines + 1 else "", line)
+
+    def _read_head(self) -> list[str]:
+        """Enough lines to tell the format. Where more may be long in coming, no more than that."""
+        head, size = [], 0
+        for line in self._lines:
+            head.append(line)
+            size += len(line)
+            if len(head) >= HEAD_LINES or size >= _HEAD_CHARACTERS:
+                break
+            if (
+                self.stream.live
+                and not _is_header(line)
+                and (
+                    self._format
+                    or self._start.format
+                    or recognise_format(list(map(_replace_bad_bytes, head)))
+                )
+            ):
+                break
+        return head
+
+    def _read_until_damage(self) -> Iterator[str]:
+        try:
+            yield from read_lines(self.stream)
+        except DamagedFile as damage:
+            self._damage = damage
+
+    def _counted(self, lines: Iterator[str]) -> Iterator[str]:
+        """A line is done once the reader asks for the next."""
+        for line in lines:
+            self._last_line = line
+            yield line
+            self._done.add(line)
+
+
+def _is_header(line: str) -> bool:
+    """Comments and column titles. Every row of every format has a digit."""
+    start = line.lstrip()[:1]
+    if len(line) > _MAX_HEADER_LINE or start in ("{", "["):
+        return False
+    return start in ("#", ";") or not any(map(str.isdigit, line))
+
+
+def _replace_bad_bytes(line: str) -> str:
+    return line if line.isascii() else line.encode(errors="surrogateescape").decode(errors="replace")

@@ -1,0 +1,16 @@
+"""What the user said about the files to import."""
+
+from dataclasses import dataclass
+from datetime import tzinfo
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    # Recognised from each file's content if None.
+    format: str | None = None
+    source: str | None = None
+    timezone: tzinfo | None = None
+    columns: tuple[str, ...] | None = None
+    # Seconds of the trace to replay each second. None is as fast as possible.
+    speed: float | None = None
+    follow: bool = False

@@ -1,0 +1,100 @@
+"""Sending an import's batches to Kafka."""
+
+import asyncio
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka.errors import KafkaError
+
+from streamperf.errors import StreamperfError
+from streamperf.importing.batches import Batch
+from streamperf.importing.bookmarks import BOOKMARK_VERSION, Bookmark
+from streamperf.importing.importer import Importer
+from streamperf.kafka.connection import open_consumer, open_producer
+from streamperf.kafka.pieces import split
+from streamperf.kafka.placement import pack_events, partition_of
+from streamperf.kafka.topics import ensure_topics
+from streamperf.model.codec import ENCODERS, decode_record, encode_json, encode_msgpack
+from streamperf.model.events import event_key, event_topic
+from streamperf.model.journal import JournalEntry
+from streamperf.settings import Settings
+
+# Tells the sink that a journal record stands alone, even between the pieces of a worker's entry.
+JOURNAL_KEY = b"import"
+
+
+class _Record(NamedTuple):
+    topic: str
+    partition: int
+    value: bytes
+    key: bytes | None = None
+
+
+async def publish(settings: Settings, importer: Importer) -> None:
+    """Create the topics if need be, and return once Kafka has everything that the importer gave."""
+    partitions = await ensure_topics(settings)
+    keys = {path: _bookmark_key(path, importer.options.source) for path in importer.followed}
+    batches = importer.batches(await _load_bookmarks(settings, keys) if keys else None)
+    try:
+        async with open_producer(settings, max_batch_size=2**18) as producer:
+            while batch := await asyncio.to_thread(next, batches, None):
+                await _send(producer, settings, list(_records(batch, settings, partitions)))
+                marks = [
+                    _Record("imports", 0, encode_json(at), keys[path]) for path, at in batch.bookmarks.items()
+                ]
+                await _send(producer, settings, marks)
+    finally:
+        importer.stop()
+
+
+def _records(batch: Batch, settings: Settings, partitions: int) -> Iterator[_Record]:
+    placed: dict[tuple[str, int], list[bytes]] = defaultdict(list)
+    for event in batch.events:
+        placed[event_topic(event), partition_of(event_key(event), partitions)].append(encode_msgpack(event))
+    for (topic, partition), events in placed.items():
+        for value in pack_events(events):
+            yield _Record(topic, partition, value)
+    for bad in batch.rejected:
+        partition = partition_of(bad.source, partitions)
+        (entry,) = split(encode_msgpack(JournalEntry(rejected=[bad])))
+        yield _Record("journal", partition, entry, JOURNAL_KEY)
+        yield _Record("rejected", partition, ENCODERS[settings.encoding](bad))
+
+
+async def _send(producer: AIOKafkaProducer, settings: Settings, records: list[_Record]) -> None:
+    try:
+        async with asyncio.timeout(settings.stall_timeout):
+            receipts = [
+                await producer.send(settings.topic(topic), value, key, partition)
+                for topic, partition, value, key in records
+            ]
+            await asyncio.gather(*receipts)
+    except (KafkaError, TimeoutError) as error:
+        reason = str(error) or f"no answer for {settings.stall_timeout:g} s"
+        raise StreamperfError(
+            f"Kafka at {settings.broker} stopped taking events ({reason}). "
+            "Run the same import again once it is back: what was already sent counts once."
+        ) from None
+
+
+def _bookmark_key(path: str, source: str | None) -> bytes:
+    return os.fsencode(f"{source or ''}:{os.path.abspath(path)}")
+
+
+async def _load_bookmarks(settings: Settings, keys: dict[str, bytes]) -> dict[str, Bookmark]:
+    latest: dict[bytes, bytes | None] = {}
+    partition = TopicPartition(settings.topic("imports"), 0)
+    async with open_consumer(settings, auto_offset_reset="earliest") as consumer:
+        consumer.assign([partition])
+        end = (await consumer.end_offsets([partition]))[partition]
+        while await consumer.position(partition) < end:
+            for record in (await consumer.getmany(timeout_ms=1000)).get(partition, ()):
+                latest[record.key] = record.value
+    return {
+        path: decode_record(value, Bookmark, BOOKMARK_VERSION)
+        for path, key in keys.items()
+        if (value := latest.get(key))
+    }
