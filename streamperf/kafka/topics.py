@@ -38,6 +38,7 @@ TOPICS = {
     "journal": Topic(True, "stream", "internal: what the sink writes"),
     "partials": Topic(False, "stream", "internal: each partition's share of the counters"),
     "rollup": Topic(False, "changelog", "internal: the sum of those shares"),
+    "imports": Topic(False, "changelog", "internal: how far each followed file has been read"),
     "sinks": Topic(False, "changelog", "internal: each sink's progress"),
 }
 

@@ -12,6 +12,8 @@ MAX_WORKUNITS = 250_000
 MAX_FUTURE_SECONDS = 86_400
 MAX_CORES = 100_000_000
 MAX_INT = 2**63 - 1
+# An attempt or a node is given up after missing this many.
+SILENT_HEARTBEATS = 3
 
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_BYTES)]
 Count = Annotated[int, Meta(ge=0, le=MAX_INT)]

@@ -1,0 +1,24 @@
+"""`streamperf worker`."""
+
+import click
+
+from streamperf.cli.options import health_option, with_settings
+from streamperf.settings import Settings
+
+
+@click.command("worker", epilog="Example: streamperf worker --broker kafka1:9092 --health 8080")
+@health_option
+@with_settings
+def command(settings: Settings, health: str | None) -> None:
+    """Join events into the tables, the counters and the sink's journal.
+
+    Start one, or up to one for each partition. A worker keeps nothing on local disk.
+    """
+    import logging
+
+    from streamperf.engine.worker import run_worker
+
+    logging.basicConfig(level=logging.ERROR, format="%(asctime)s worker: %(message)s")
+    for name in ("streamperf.engine.worker", "streamperf.engine.app"):
+        logging.getLogger(name).setLevel(logging.INFO)
+    run_worker(settings, health)

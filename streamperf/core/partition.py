@@ -1,0 +1,88 @@
+"""One partition of the stream: events in, checkpoints out."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from streamperf.core.facts import file_event
+from streamperf.core.fleet import Fleet
+from streamperf.core.jobs import Jobs, Waits
+from streamperf.core.jobstore import Changes
+from streamperf.core.ledger import Ledger
+from streamperf.core.outbox import Message, Outbox
+from streamperf.core.timers import Clock
+from streamperf.model.codec import Encoder
+from streamperf.model.events import Event, JobEvent
+from streamperf.model.intake import Refusal
+from streamperf.model.journal import JournalEntry
+from streamperf.model.records import Rejected
+
+
+class Checkpoint(NamedTuple):
+    """All that follows from the events since the last checkpoint. It must be stored whole or not at all."""
+
+    # Records for the derived topics, by the topic's name.
+    messages: Mapping[str, list[Message]]
+    journal: JournalEntry
+    changes: Changes
+    # The jobs that were sealed and let go, by id. `revive` takes one back.
+    archive: dict[str, bytes]
+
+
+class Partition:
+    """Events are only filed as they come. What follows from them is derived once per checkpoint."""
+
+    def __init__(self, waits: Waits, clock: Clock, encode: Encoder, entries: Mapping[bytes, bytes]) -> None:
+        """Start from `entries`: the changes of all earlier checkpoints, applied in order."""
+        self.clock = clock
+        self._ledger = Ledger()
+        self._outbox = Outbox(encode)
+        self._jobs = Jobs(waits, clock, self._ledger)
+        self._fleet = Fleet(waits.remember, clock, self._ledger)
+        self._jobs.restore(entries)
+        self._fleet.restore(entries)
+
+    def unknown_jobs(self, events: Iterable[Event]) -> list[str]:
+        """The jobs that these events name and that are not held. Those in the archive must be revived first."""
+        named = {event.job for event in events if isinstance(event, JobEvent)}
+        return [job_id for job_id in named if job_id not in self._jobs.store]
+
+    def revive(self, archived: bytes) -> None:
+        self._jobs.revive(archived)
+
+    def apply(self, events: Sequence[Event]) -> list[Refusal]:
+        """File the events. A refusal's position is that of the event which brought it about."""
+        refusals = []
+        store, news = self._jobs.store, self._jobs.news
+        for position, event in enumerate(events):
+            if isinstance(event, JobEvent):
+                refusal = file_event(store.decoded.get(event.job) or store.get(event.job), event, news)
+            else:
+                refusal = self._fleet.apply(event)
+            if refusal is not None:
+                refusals.append(refusal._replace(position=position))
+        return refusals
+
+    def reject(self, rejected: Rejected) -> None:
+        self._outbox.journal.rejected.append(rejected)
+        self._outbox.messages["rejected"].append((None, self._outbox.encode(rejected)))
+
+    def end_input(self, arrival: float) -> None:
+        """Wait for no more stragglers. Take checkpoints while `clock.ending`, and apply nothing meanwhile."""
+        self.clock.ending, self.clock.arrival = True, max(self.clock.arrival, arrival)
+        self._jobs.expedite()
+        self._fleet.expedite()
+
+    def is_due(self) -> bool:
+        """Whether a checkpoint would have anything to do."""
+        return self.clock.ending or bool(self._outbox.messages) or self._jobs.is_due() or self._fleet.is_due()
+
+    def checkpoint(self) -> Checkpoint:
+        outbox, self._outbox = self._outbox, Outbox(self._outbox.encode)
+        changes: Changes = {}
+        archive: dict[str, bytes] = {}
+        self._jobs.checkpoint(outbox, changes, archive)
+        self._fleet.checkpoint(changes)
+        if self.clock.ending and not self._jobs.is_due():
+            self.clock.ending = False
+        outbox.journal.deltas = self._ledger.drain()
+        return Checkpoint(outbox.messages, outbox.journal, changes, archive)

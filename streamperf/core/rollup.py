@@ -1,0 +1,157 @@
+"""Summing the partitions' shares of the counters into the present values and the closed windows."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from msgspec import Struct
+from msgspec.structs import replace
+from xxhash import xxh3_64_intdigest
+
+from streamperf.model.codec import encode_msgpack
+from streamperf.model.counters import Delta, advance_window, counter_values, pools_of
+from streamperf.model.records import RECORD_VERSION, Counters, Health, Window
+
+ROLLUP_VERSION = 1
+# A closed window is published again if it changes within this many seconds.
+REVISABLE = 3600
+# A partition whose share has not been renewed for this long is not counted as having a worker.
+WORKER_PATIENCE = 10.0
+DELTAS_PER_RECORD = 900
+
+
+class Share(Struct, gc=False):
+    """Where one partition stands, and how its counters changed since its last share."""
+
+    partition: int
+    worker: str
+    # When the worker wrote this, and the arrival time up to which it has committed the partition.
+    time: float
+    as_of: float
+    lag: int
+    # Since the start of the stream.
+    events: int
+    rejected: dict[str, int]
+    expired: int
+    deltas: list[Delta] = []
+
+    def in_parts(self) -> list["Share"]:
+        """Shares that add up to this one, and that each fit in a record however long the pools' names are."""
+        starts = range(0, len(self.deltas) or 1, DELTAS_PER_RECORD)
+        return [replace(self, deltas=self.deltas[start : start + DELTAS_PER_RECORD]) for start in starts]
+
+
+class Shares(Struct, kw_only=True):
+    """A record on the `partials` topic."""
+
+    v: int = ROLLUP_VERSION
+    shares: list[Share]
+
+
+def condense(deltas: Iterable[Delta], as_of: float) -> list[Delta]:
+    """Deltas with those too old for any published window summed into one minute. A backfill has millions."""
+    horizon = int(as_of - 2 * REVISABLE) // 60 * 60
+    recent = []
+    nets: Counter[str] = Counter()
+    entries: Counter[str] = Counter()
+    for delta in deltas:
+        if delta[0] >= horizon:
+            recent.append(delta)
+        else:
+            nets[delta[1]] += delta[2]
+            entries[delta[1]] += delta[5]
+    return [(0, series, net, 0, 0, entries[series]) for series, net in nets.items()] + recent
+
+
+class Rollup(Struct, kw_only=True):
+    """Stored whole in its changelog."""
+
+    v: int = ROLLUP_VERSION
+    # The offset on `partials` that this stands for.
+    offset: int = 0
+    shares: dict[int, Share] = {}
+    # Each series' level at `base`, its entries over all time, and the deltas from `base` on by minute and series.
+    base: int = 60
+    levels: dict[str, int] = {}
+    entries: dict[str, int] = {}
+    minutes: dict[int, dict[str, list[int]]] = {}
+    # The windows before this moment have been published, the revisable ones with these revisions and digests.
+    closed: int = 0
+    published: dict[int, tuple[int, int]] = {}
+    # Whether a delta has fallen before `closed` since windows were last compared.
+    revised: bool = False
+
+    def add(self, share: Share) -> None:
+        for minute, series, *amounts in share.deltas:
+            self.entries[series] = self.entries.get(series, 0) + amounts[3]
+            self.revised |= minute < self.closed
+            if minute < self.base:
+                self.levels[series] = self.levels.get(series, 0) + amounts[0]
+            else:
+                cell = self.minutes.setdefault(minute, {}).setdefault(series, [0, 0, 0, 0])
+                cell[:] = map(sum, zip(cell, amounts, strict=True))
+        share.deltas = []
+        known = self.shares.get(share.partition)
+        # A worker that lost the partition may still send a stale share without deltas.
+        if known is None or (share.events, share.as_of) >= (known.events, known.as_of):
+            self.shares[share.partition] = share
+
+    def as_of(self, partitions: int) -> float:
+        return min(share.as_of for share in self.shares.values()) if len(self.shares) == partitions else 0.0
+
+    def events(self) -> int:
+        return sum(share.events for share in self.shares.values())
+
+    def present(self, now: float, partitions: int, events_per_second: float) -> Counters:
+        levels = Counter(self.levels)
+        for minute, cells in self.minutes.items():
+            if minute <= now:
+                for series, cell in cells.items():
+                    levels[series] += cell[0]
+        shares = self.shares.values()
+        health = Health(
+            workers=len({share.worker for share in shares if share.time > now - WORKER_PATIENCE}),
+            partitions=partitions,
+            lag=sum(share.lag for share in shares),
+            events=self.events(),
+            rejected=dict(sum((Counter(share.rejected) for share in shares), Counter())),
+            expired=sum(share.expired for share in shares),
+            events_per_second=events_per_second,
+            checkpoint_age=max(0.0, now - min((share.time for share in shares), default=now)),
+        )
+        value = counter_values(levels, pools_of(self.entries))
+        return Counters(
+            v=RECORD_VERSION, time=now, as_of=self.as_of(partitions), value=value, scheduler=health
+        )
+
+    def close_windows(self, until: float) -> list[Window]:
+        """The windows that end by `until` and are new, and those of the last hour that have changed."""
+        closed = int(until) // 60 * 60
+        if closed <= 0 or (closed <= self.closed and not self.revised):
+            return []
+        if not self.closed:
+            self._rebase(closed - 60)
+        self.closed, self.revised = max(closed, self.closed), False
+        windows = []
+        levels, pools = dict(self.levels), pools_of(self.entries)
+        for start in range(self.base, self.closed, 60):
+            cells = self.minutes.get(start, {}).items()
+            deltas = [
+                (start, series, net, seconds, micros, entered)
+                for series, (net, seconds, micros, entered) in cells
+            ]
+            window = advance_window(levels, start, start + 60, deltas, pools)
+            digest = xxh3_64_intdigest(encode_msgpack(window))
+            revision, known = self.published.get(start, (0, 0))
+            if digest != known:
+                window.revision = revision + 1
+                self.published[start] = (window.revision, digest)
+                windows.append(window)
+        self._rebase(self.closed - REVISABLE - 60)
+        return windows
+
+    def _rebase(self, base: int) -> None:
+        self.base = max(self.base, base)
+        for minute in [minute for minute in self.minutes if minute < self.base]:
+            for series, cell in self.minutes.pop(minute).items():
+                self.levels[series] = self.levels.get(series, 0) + cell[0]
+        self.published = {start: row for start, row in self.published.items() if start >= self.base}

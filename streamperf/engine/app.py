@@ -1,0 +1,232 @@
+"""The Faust app: an agent for each input topic, feeding the tables `state` and `rollup`."""
+
+import asyncio
+import logging
+import tempfile
+import time
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+import faust
+from faust.types import TP, AppT, Message, TopicT
+
+from streamperf.core.rollup import Shares
+from streamperf.engine.batch import Batch
+from streamperf.engine.consumer import BatchConsumer
+from streamperf.engine.joining import JoinShard
+from streamperf.engine.shard import Resources, Shard
+from streamperf.engine.summing import SumShard
+from streamperf.engine.table import ShardTable
+from streamperf.errors import StreamperfError
+from streamperf.health import Vitals
+from streamperf.kafka.connection import client_options
+from streamperf.kafka.topics import worker_group
+from streamperf.model.codec import encode_msgpack
+
+log = logging.getLogger(__name__)
+
+TICK = 0.1
+IDLE_SHARE_INTERVAL = 0.95
+QUEUED_BATCHES = 8
+# A broker that has not answered a fetch for this long is away, and a batch this overdue was dropped.
+PATIENCE = 5.0
+
+
+class BatchSchema(faust.Schema[None, Batch]):
+    """A message's value is already a Batch."""
+
+    def loads_key(self, app: AppT, message: Message, **options: Any) -> None:
+        return None
+
+    def loads_value(self, app: AppT, message: Message, **options: Any) -> Any:
+        return message.value
+
+
+class PerfApp(faust.App):
+    logger = logging.getLogger("faust.app")
+
+    class BootStrategy(faust.App.BootStrategy):
+        # Faust's producer is not idempotent, and only logs a failed send. Checkpoints have their own.
+        enable_kafka_producer = False
+
+
+class Engine:
+    def __init__(self, resources: Resources, vitals: Vitals) -> None:
+        self._resources = resources
+        self._settings = settings = resources.settings
+        self._vitals = vitals
+        self._failure: BaseException | None = None
+        # From a revocation until the next assignment, any partition may have another owner.
+        self._revoked = True
+        self._fed_at = self._shared_at = time.monotonic()
+        self._ticks: dict[Shard, asyncio.Task[None]] = {}
+        self.app = PerfApp(
+            worker_group(settings),
+            broker="kafka://",  # only to choose the driver: the consumer gets its addresses with `client_options`,
+            broker_session_timeout=settings.session_timeout,
+            datadir=tempfile.gettempdir(),
+            tabledir=tempfile.gettempdir(),
+            web_enabled=False,
+            table_standby_replicas=0,  # with standbys, Faust leaves some workers without an active partition
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            stream_buffer_maxsize=QUEUED_BATCHES,
+            stream_recovery_delay=0,
+            stream_wait_empty=False,
+            recovery_consistency_check=False,
+            Table=ShardTable,
+        )
+        self.app.transport.Consumer = BatchConsumer  # type: ignore[misc]
+        self._consumer: BatchConsumer = self.app.consumer  # type: ignore[assignment]
+        self._consumer.client_options = client_options(settings)
+        self._consumer.on_error = self._fail
+        self._tables = [self._add_table(JoinShard), self._add_table(SumShard)]
+        self.app.on_partitions_revoked.connect(self._on_revoked)
+        self.app.on_partitions_assigned.connect(self._on_assigned)
+
+    async def run(self, stopping: Callable[[], bool]) -> None:
+        """Work until told to stop, and then commit. After any error the process must not go on."""
+        starting = asyncio.create_task(self.app.start())
+        while not stopping():
+            await asyncio.sleep(TICK)
+            if (
+                failure := self._failure
+                or self.app.crash_reason
+                or (starting.done() and starting.exception())
+            ):
+                raise failure
+            if not self._revoked:
+                await self._tick()
+        await self._on_revoked()
+        if self._failure:
+            raise self._failure
+
+    async def leave(self) -> None:
+        """Leave the group, so that the others need not wait for the session to time out."""
+        self._consumer.stop_flow()
+        await self._consumer.thread.leave()
+
+    def _add_table(self, kind: type[Shard]) -> ShardTable:
+        changelog = self._topic(kind.changelog_name)
+        table: ShardTable = self.app.Table(  # type: ignore[assignment]
+            kind.changelog_name, changelog_topic=changelog, recovery_buffer_size=2
+        )
+        table.kind, table.resources, table.on_error = kind, self._resources, self._fail
+        for name in kind.inputs:
+            self._add_agent(name, table)
+        return table
+
+    def _topic(self, name: str) -> TopicT:
+        return self.app.topic(self._settings.topic(name), schema=BatchSchema(), acks=False)
+
+    def _add_agent(self, name: str, table: ShardTable) -> None:
+        @self.app.agent(self._topic(name), name=name)
+        async def feed(batches: AsyncIterator[Batch]) -> None:
+            async for batch in batches:
+                try:
+                    await self._feed(table.data.get(batch.partition), name, batch)
+                except Exception as error:  # Faust would skip the batch and go on
+                    self._fail(error)
+
+    async def _feed(self, shard: Shard | None, name: str, batch: Batch) -> None:
+        if shard is None or not shard.is_open:
+            return
+        async with shard.lock:
+            if self._revoked or self._failure:
+                return
+            if batch.start == shard.offsets[name]:
+                await shard.ingest(name, batch)
+                self._fed_at = time.monotonic()
+                self._vitals.beat()
+            elif batch.start > shard.offsets[name]:  # Faust empties its queues around a rebalance
+                self._consumer.thread.positions.pop(TP(batch.topic, batch.partition), None)
+
+    async def _tick(self) -> None:
+        shards = [shard for table in self._tables for shard in table.shards()]
+        for shard in shards:
+            shard.open_if_restored()
+        self._ticks = {shard: task for shard, task in self._ticks.items() if not task.done()}
+        settled = not self.app.rebalancing and all(shard.is_open for shard in shards)
+        if settled and not self._vitals.ready:
+            log.info("working on partitions %s", sorted(shard.number for shard in self._tables[0].shards()))
+        self._vitals.ready = settled
+        if not settled:
+            return
+        await self._seek(shards)
+        if time.monotonic() - self._shared_at >= IDLE_SHARE_INTERVAL:
+            await self._share_idle(shards)
+        for shard in shards:
+            if shard not in self._ticks:
+                self._ticks[shard] = asyncio.create_task(self._tick_shard(shard))
+        if not shards:
+            self._vitals.beat()
+
+    async def _tick_shard(self, shard: Shard) -> None:
+        try:
+            async with shard.lock:
+                log_end = self._consumer.thread.log_end
+                ends = {name: end for name, tp in self._places(shard) if (end := log_end(tp))}
+                if not (self._revoked or self._failure):
+                    await shard.tick(ends)
+                if any(time.time() - end.time < PATIENCE for end in ends.values()):
+                    self._vitals.beat()
+        except Exception as error:
+            self._fail(error)
+
+    async def _seek(self, shards: list[Shard]) -> None:
+        """Point the consumer at each shard's own offsets, wherever it is not feeding that shard."""
+        positions = self._consumer.thread.positions
+        starved = time.monotonic() - self._fed_at > PATIENCE
+        astray = {
+            tp: (shard, name)
+            for shard in shards
+            for name, tp in self._places(shard)
+            if tp not in positions
+            or (starved and positions.get(tp) != shard.offsets[name] and not shard.lock.locked())
+        }
+        if not astray:
+            return
+        self._fed_at = time.monotonic()
+        starts, ends = (
+            await self._consumer.earliest_offsets(*astray),
+            await self._consumer.highwaters(*astray),
+        )
+        for tp, (shard, name) in astray.items():
+            async with shard.lock:
+                if shard.offsets[name] < starts[tp]:
+                    shard.skip_expired(name, starts[tp])
+                elif shard.offsets[name] > ends[tp] and not self._revoked:
+                    raise StreamperfError(
+                        f"{tp.topic} partition {tp.partition} ends at offset {ends[tp]}, but was read up to "
+                        f"{shard.offsets[name]}. If it was deleted or truncated, start a new --cluster."
+                    )
+        await self._consumer.seek_wait({tp: shard.offsets[name] for tp, (shard, name) in astray.items()})
+
+    async def _share_idle(self, shards: list[Shard]) -> None:
+        """Tell the roll-up that quiet partitions are still being read, without the cost of transactions."""
+        self._shared_at = time.monotonic()
+        shares = [share for shard in shards if isinstance(shard, JoinShard) and (share := shard.idle_share())]
+        if shares:
+            value = encode_msgpack(Shares(shares=shares))
+            await self._resources.producer.send_and_wait(self._settings.topic("partials"), value)
+
+    def _places(self, shard: Shard) -> list[tuple[str, TP]]:
+        return [(name, TP(self._settings.topic(name), shard.number)) for name in shard.inputs]
+
+    async def _on_revoked(self, *_: object, **__: object) -> None:
+        async def flush(shard: Shard) -> None:
+            async with shard.lock:
+                if shard.is_open and not self._failure:
+                    await shard.flush()
+
+        already, self._revoked, self._vitals.ready = self._revoked, True, False
+        try:
+            await asyncio.gather(*(flush(s) for table in self._tables for s in table.shards() if not already))
+        except Exception as error:
+            self._fail(error)
+
+    async def _on_assigned(self, *_: object, **__: object) -> None:
+        self._revoked = False
+
+    def _fail(self, error: BaseException) -> None:
+        self._failure = self._failure or error

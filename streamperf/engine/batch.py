@@ -1,0 +1,23 @@
+"""What the consumer hands to an agent, and what it knows of a partition's end."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from aiokafka import ConsumerRecord
+
+
+class Batch(NamedTuple):
+    """All the committed records of one partition from offset `start` up to `end`. There may be none."""
+
+    topic: str
+    partition: int
+    start: int
+    end: int
+    records: Sequence[ConsumerRecord]
+
+
+class LogEnd(NamedTuple):
+    """At `time`, the broker said that a partition ended at `offset`."""
+
+    offset: int
+    time: float

@@ -1,0 +1,81 @@
+"""Writing one partition's checkpoints, each whole or not at all."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka.producer.message_accumulator import BatchBuilder
+
+from streamperf.core.outbox import Message
+from streamperf.kafka.connection import open_producer
+from streamperf.kafka.topics import worker_group
+from streamperf.settings import Settings
+
+# A dead worker's open transaction holds up every reader until a successor fences it, or this long.
+# It is shorter than aiokafka's request timeout, so a commit of unknown fate is never sent twice.
+TIMEOUT = 30
+BATCH_BYTES = 512_000
+
+
+class Writer:
+    """The only producer that may write under one transactional id. After any error it must be thrown away."""
+
+    def __init__(self, settings: Settings, producer: AIOKafkaProducer, closing: AsyncExitStack) -> None:
+        self._settings = settings
+        self._producer = producer
+        self._closing = closing
+
+    @classmethod
+    async def fence(cls, settings: Settings, name: str) -> "Writer":
+        """Take the id over. Kafka first completes the former owner's transaction, and refuses all its later writes."""
+        closing = AsyncExitStack()
+        producer = open_producer(
+            settings,
+            transactional_id=settings.topic(name),
+            transaction_timeout_ms=TIMEOUT * 1000,
+            max_batch_size=BATCH_BYTES,
+            retry_backoff_ms=25,
+        )
+        return cls(settings, await closing.enter_async_context(producer), closing)
+
+    async def close(self) -> None:
+        await self._closing.aclose()
+
+    @asynccontextmanager
+    async def transaction(self, offsets: Mapping[TopicPartition, int]) -> AsyncIterator[None]:
+        """Commit what is written inside, with the input offsets that it stands for."""
+        async with asyncio.timeout(TIMEOUT):
+            await self._producer.begin_transaction()
+            yield
+            await self.add_offsets(offsets)
+            await self.commit()
+
+    async def write(self, topic: str, partition: int, messages: Iterable[Message]) -> list[int]:
+        """Append messages, and return their offsets.
+
+        Every send is awaited, because aiokafka would commit a transaction in which one had failed.
+        """
+        offsets: list[int] = []
+        batch = self._producer.create_batch()
+        for key, value in messages:
+            if batch.append(timestamp=None, key=key, value=value) is None:
+                offsets += await self._send(topic, partition, batch)
+                batch = self._producer.create_batch()
+                batch.append(timestamp=None, key=key, value=value)
+        if batch.record_count():
+            offsets += await self._send(topic, partition, batch)
+        return offsets
+
+    async def add_offsets(self, offsets: Mapping[TopicPartition, int]) -> None:
+        if offsets:
+            await self._producer.send_offsets_to_transaction(offsets, worker_group(self._settings))
+
+    async def commit(self) -> None:
+        await self._producer.commit_transaction()
+
+    async def _send(self, topic: str, partition: int, batch: BatchBuilder) -> range:
+        sent = await (
+            await self._producer.send_batch(batch, self._settings.topic(topic), partition=partition)
+        )
+        return range(sent.offset, sent.offset + batch.record_count())

@@ -1,0 +1,1 @@
+"""Files through the whole pipeline, with Kafka or without."""
