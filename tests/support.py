@@ -5,6 +5,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 from streamperf.local.supervisor import command_line, environment
@@ -44,3 +45,11 @@ def wait_for(condition, timeout=90, interval=0.1):
         assert time.monotonic() < deadline, f"still false after {timeout} s: {condition}"
         time.sleep(interval)
     return value
+
+
+def has_ended(process):
+    """Whether a psutil.Process is gone. An orphan may stay a zombie where no init collects it."""
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

@@ -19,9 +19,10 @@ class Child:
         self._guard = subprocess.Popen(
             _GUARD, stdin=subprocess.PIPE, stdout=nowhere, stderr=nowhere, process_group=0
         )
+        options.setdefault("stdin", nowhere)
         try:
             self.process: subprocess.Popen[Any] = subprocess.Popen(
-                command, process_group=self._guard.pid, **{"stdin": nowhere} | options
+                command, process_group=self._guard.pid, **options
             )
         except BaseException:
             self._guard.communicate()

@@ -66,7 +66,7 @@ class _Cluster:
     def __init__(self, start: float, random: Random) -> None:
         self._start = self._now = start
         self._random = random
-        self._agenda: list[tuple[float, int, Callable[[], None]]] = []
+        self._agenda: list[tuple[float, int, partial[None]]] = []
         self._order = itertools.count()
         self._job_numbers = itertools.count(1001)
         self._nodes = {name: _Node(name) for name in NODES}

@@ -55,7 +55,7 @@ class Supervisor:
 
     def __init__(self, settings: Settings, *, restart: bool = False, output: IO[Any] | None = None) -> None:
         self.roles: list[Role] = []
-        self._restart = restart
+        self.restart = restart
         self._options = {"env": environment(settings), "stdout": output or 2, "stderr": output}
 
     def __enter__(self) -> Self:
@@ -76,7 +76,7 @@ class Supervisor:
         for role in self.roles:
             if (status := role.child.poll()) is None:
                 continue
-            if not self._restart:
+            if not self.restart:
                 raise StreamperfError(f"`streamperf {role.name}` {_fate(status)}")
             if role.restart_at is None:
                 role.child.kill()
