@@ -85,12 +85,23 @@ class Books:
     def __exit__(self, *exception: Any) -> None:
         self._resources.__exit__(*exception)
 
+    @property
+    def caveat(self) -> str:
+        """What a reader of these answers must be told, if anything."""
+        if not self.state.gaps:
+            return ""
+        return "Kafka's retention deleted records before the sink read them, so these books are incomplete"
+
     def extent(self) -> tuple[int, int] | None:
         """The starts of the first and the last minute in which a counter changed."""
         return history.extent(self._db)
 
     def pools(self) -> list[str]:
         return history.pools(self._db)
+
+    def most_cores(self) -> int:
+        """The highest `cores.total` at the end of any minute."""
+        return history.most_cores(self._db)
 
     def windows(self, start: int, end: int, length: int) -> Iterator[Window]:
         """[start + k * length, ...) up to `end`, which cuts the last one short if need be.

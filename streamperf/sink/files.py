@@ -11,6 +11,8 @@ from io import FileIO
 from pathlib import Path
 from typing import NamedTuple
 
+from streamperf.sink.database import DATABASE
+
 log = logging.getLogger(__name__)
 
 PERF, ACCOUNTING, GWF, REJECTED = FILES = ("perf.jsonl", "accounting", "workload.gwf", "rejected.jsonl")
@@ -31,6 +33,21 @@ class Append(NamedTuple):
     start: int
     anchor: bytes
     text: bytes
+
+
+def is_the_sinks(path: Path) -> bool:
+    path = path.resolve()
+    owned = path.name in (*FILES, SINK_LOCK, COMMIT_LOCK) or path.name.startswith(DATABASE)
+    return owned and (path.parent / DATABASE).exists()
+
+
+def json_lines(objects: list[bytes]) -> bytes:
+    text = b"\n".join([*objects, b""])
+    if not text.isascii():
+        # JSON allows these raw, but many readers end a line at them.
+        for separator in "\x85\u2028\u2029":
+            text = text.replace(separator.encode(), b"\\u%04x" % ord(separator))
+    return text
 
 
 def open_log(path: Path) -> FileIO:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from streamperf.model.counters import MICRO, Delta, advance_window, pools_of
+from streamperf.model.counters import CORE_STATES, MICRO, Delta, advance_window, pools_of
 from streamperf.model.records import Window
 
 # Each divides the next.
@@ -18,6 +18,7 @@ Changes = dict[str, tuple[int, int, int]]
 _decode = msgspec.json.Decoder(Changes).decode
 _encode = msgspec.json.Encoder().encode
 _NOTHING = (0, 0, 0)
+_CORES = [f"cores.{state}" for state in CORE_STATES]
 
 
 def add_deltas(db: sqlite3.Connection, deltas: Iterable[Delta]) -> None:
@@ -81,6 +82,19 @@ def pools(db: sqlite3.Connection) -> list[str]:
     for (stored,) in db.execute("SELECT changes FROM history WHERE span = ?", SPANS[-1:]):
         _add(total, _decode(stored))
     return pools_of({series: entered for series, (_, _, entered) in total.items()})
+
+
+def most_cores(db: sqlite3.Connection) -> int:
+    most = total = 0
+    for (stored,) in db.execute(
+        "SELECT changes FROM history WHERE span = 60 AND (instr(changes, ?) OR instr(changes, ?) OR instr(changes, ?)) "
+        "ORDER BY start",
+        [series.encode() for series in _CORES],
+    ):
+        changes = _decode(stored)
+        total += sum(changes.get(series, _NOTHING)[0] for series in _CORES)
+        most = max(most, total)
+    return most
 
 
 def windows(db: sqlite3.Connection, start: int, end: int, length: int) -> Iterator[Window]:

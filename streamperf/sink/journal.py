@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, field
 
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
 from streamperf.errors import NewerFormat, StreamperfError
 from streamperf.kafka.pieces import Joiner
@@ -49,6 +49,7 @@ class JournalReader:
     def seek(self, state: FolderState) -> None:
         self._offsets = {p.partition: state.offsets.get(p.partition, 0) for p in self._partitions}
         self._joiners = {number: Joiner() for number in self._offsets}
+        self._held: dict[int, list[JournalEntry]] = {}
         self._after_gap = {gap.partition for gap in state.gaps if gap.end == self._offsets[gap.partition]}
         for partition in self._partitions:
             self._consumer.seek(partition, self._offsets[partition.partition])
@@ -61,9 +62,9 @@ class JournalReader:
             fetched = await self._consumer.getmany(timeout_ms=left * 1000, max_records=4)
             for record in (record for records in fetched.values() for record in records):
                 deadline = min(deadline, time.monotonic() + LINGER)
-                if (whole := self._joiners[record.partition].add(record.value or b"")) is not None:
-                    size += len(whole)
-                    batch.entries += self._decode(whole, record.topic, record.partition, record.offset)
+                size += len(record.value or b"")
+                if entries := self._add(record):
+                    batch.entries += entries
                     batch.offsets[record.partition] = record.offset + 1
         for partition in self._partitions:
             # The position is past transaction markers and aborted records too, so it reaches the log's end.
@@ -73,18 +74,38 @@ class JournalReader:
         self._offsets |= batch.offsets
         return batch
 
-    def _decode(self, value: bytes, topic: str, partition: int, offset: int) -> list[JournalEntry]:
-        # Retention can delete the first pieces of an entry and leave the last.
-        may_be_cut = partition in self._after_gap
-        self._after_gap.discard(partition)
-        try:
-            return [decode_record(value, JournalEntry, JOURNAL_VERSION)]
-        except NewerFormat:
-            raise
-        except StreamperfError as error:
-            if may_be_cut:
-                return []
-            raise StreamperfError(
-                f"{topic} partition {partition}, offset {offset}: {error}. Only workers may write to this topic. "
-                "To go on without the record, delete up to it with kafka-delete-records, and use --accept-gaps."
-            ) from None
+    def _add(self, record: ConsumerRecord) -> list[JournalEntry]:
+        """The entries that are complete with this record."""
+        joiner = self._joiners[record.partition]
+        entries = self._held.pop(record.partition, [])
+        if record.key is not None:
+            # An importer's entry is one piece, and can land between a worker's pieces. It waits for the last.
+            entries.append(_decode(Joiner().add(record.value or b"") or b"", record))
+        elif (whole := joiner.add(record.value or b"")) is not None:
+            try:
+                entries.append(_decode(whole, record))
+            except _Unreadable:
+                # Retention can delete the first pieces of an entry and leave the last.
+                if record.partition not in self._after_gap:
+                    raise
+            self._after_gap.discard(record.partition)
+        if joiner.midway:
+            self._held[record.partition] = entries
+            return []
+        return entries
+
+
+class _Unreadable(StreamperfError):
+    pass
+
+
+def _decode(value: bytes, last: ConsumerRecord) -> JournalEntry:
+    try:
+        return decode_record(value, JournalEntry, JOURNAL_VERSION)
+    except NewerFormat:
+        raise
+    except StreamperfError as error:
+        raise _Unreadable(
+            f"{last.topic} partition {last.partition}, offset {last.offset}: {error}. Only streamperf may write "
+            "to this topic. To go on, delete its records up to that one, and start the sink with --accept-gaps."
+        ) from None

@@ -11,7 +11,7 @@ from streamperf.model.codec import decode_record, encode_json
 from streamperf.model.journal import AttemptKey, JournalEntry
 from streamperf.model.records import AttemptRecord, JobPerf
 from streamperf.sink.database import SAMPLE_EVERY, FolderState
-from streamperf.sink.files import ACCOUNTING, GWF, PERF, REJECTED
+from streamperf.sink.files import ACCOUNTING, GWF, PERF, REJECTED, json_lines
 from streamperf.sink.history import add_deltas
 
 HEADERS = {PERF: b"", ACCOUNTING: sge.HEADER.encode(), GWF: gwf.HEADER.encode(), REJECTED: b""}
@@ -51,10 +51,10 @@ class Ledger:
         add_deltas(self._db, (delta for entry in entries for delta in entry.deltas))
         self._state.entries += len(entries)
         return {
-            PERF: _json_lines(self._perf),
+            PERF: json_lines(self._perf),
             ACCOUNTING: "".join(self._accounting).encode(),
             GWF: "".join(self._gwf).encode(),
-            REJECTED: _json_lines([encode_json(reject) for entry in entries for reject in entry.rejected]),
+            REJECTED: json_lines([encode_json(reject) for entry in entries for reject in entry.rejected]),
         }
 
     def _add_attempts(self, encoded: Sequence[bytes]) -> None:
@@ -151,12 +151,3 @@ def _lines(encoded: bytes) -> dict[str, str]:
     record = decode_record(encoded, AttemptRecord)
     lines = {GWF: gwf.format_row(0, record)}
     return lines if record.attempt is None else lines | {ACCOUNTING: sge.format_line(record)}
-
-
-def _json_lines(objects: list[bytes]) -> bytes:
-    text = b"\n".join([*objects, b""])
-    if not text.isascii():
-        # JSON allows these raw, but many readers end a line at them.
-        for separator in "\x85\u2028\u2029":
-            text = text.replace(separator.encode(), b"\\u%04x" % ord(separator))
-    return text

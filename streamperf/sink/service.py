@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from aiokafka.errors import KafkaError, OffsetOutOfRangeError, TopicAuthorizationFailedError
+from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 
 from streamperf.errors import StreamperfError
 from streamperf.health import Vitals
-from streamperf.kafka.connection import BrokerUnreachable, open_consumer, open_producer
+from streamperf.kafka.connection import BrokerUnreachable, ConnectionFailure, open_consumer, open_producer
 from streamperf.kafka.topics import ensure_topics
 from streamperf.model.codec import encode_msgpack
 from streamperf.settings import Settings
@@ -72,14 +72,12 @@ class Sink:
             self._vitals.beat()
             try:
                 await self._connect()
-            except TopicAuthorizationFailedError as error:
-                raise StreamperfError(
-                    f"Kafka refuses the sink ({error}). It must read {self._settings.topic('journal')}, "
-                    f"write {self._settings.topic('sinks')}, and describe the cluster's topics."
-                ) from None
             except OffsetOutOfRangeError:
                 self._note("the journal no longer has the sink's offset")
-            except (BrokerUnreachable, CannotWrite) as error:
+            except (ConnectionFailure, CannotWrite) as error:
+                # Settings that have worked before are not to blame: a broker that restarts can refuse a login.
+                if not (self._reported or isinstance(error, BrokerUnreachable | CannotWrite)):
+                    raise
                 self._note(str(error))
             except (KafkaError, TimeoutError) as error:
                 self._note(f"Kafka at {self._settings.broker} is not answering as it should ({error!r}).")

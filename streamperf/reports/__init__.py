@@ -1,0 +1,1 @@
+"""Reports: status, qacct, job breakdowns and exports."""

@@ -1,0 +1,147 @@
+"""Looking at a cluster from outside: offsets, members and the latest records. It changes nothing."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import NamedTuple
+
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import GroupIdNotFound, NoError, for_code
+
+from streamperf.errors import StreamperfError
+from streamperf.kafka.connection import open_admin, open_consumer
+from streamperf.kafka.topics import INPUT_TOPICS, TOPICS, check_partitions, partition_counts, worker_group
+from streamperf.model.codec import decode_record
+from streamperf.model.records import Counters, Rejected
+from streamperf.settings import Settings
+from streamperf.sink.progress import PROGRESS_VERSION, SinkProgress
+
+Offsets = dict[TopicPartition, int]
+
+# How far to look back for a topic's last records. Transaction markers take offsets too.
+_LOOK_BACK = 16
+
+
+class MissingTopics(StreamperfError):
+    """The cluster does not exist, or not all of it."""
+
+
+class PartitionsChanged(StreamperfError):
+    """A topic's number of partitions is not the cluster's."""
+
+
+class Clients(NamedTuple):
+    admin: AIOKafkaAdminClient
+    committed: AIOKafkaConsumer
+    # Its end offsets include open transactions, whose records somebody will still have to read.
+    uncommitted: AIOKafkaConsumer
+
+
+@asynccontextmanager
+async def open_probe(settings: Settings) -> AsyncIterator["Probe"]:
+    async with open_admin(settings) as admin:
+        counts = await partition_counts(admin, settings)
+        advice = (
+            "Check --cluster, and that this user may describe its topics. `streamperf worker` creates them."
+        )
+        if not counts:
+            clusters = sorted(
+                t.removesuffix(".journal") for t in await admin.list_topics() if t.endswith(".journal")
+            )
+            others = f" (it has {', '.join(clusters[:10])})" if clusters else ""
+            raise MissingTopics(f"Kafka has no cluster named {settings.cluster}{others}. {advice}")
+        if missing := [settings.topic(name) for name in TOPICS if name not in counts]:
+            raise MissingTopics(f"Kafka lacks the topics {', '.join(missing)}. {advice}")
+        try:
+            partitions = check_partitions(settings, counts)
+        except StreamperfError as error:
+            raise PartitionsChanged(str(error)) from None
+        async with (
+            open_consumer(settings, fetch_max_wait_ms=50) as committed,
+            open_consumer(settings, isolation_level="read_uncommitted") as uncommitted,
+        ):
+            yield Probe(settings, partitions, Clients(admin, committed, uncommitted))
+
+
+class Probe:
+    def __init__(self, settings: Settings, partitions: int, clients: Clients) -> None:
+        def partitions_of(*names: str) -> list[TopicPartition]:
+            return [
+                TopicPartition(settings.topic(name), number)
+                for name in names
+                for number in range(partitions if TOPICS[name].partitioned else 1)
+            ]
+
+        self._group = worker_group(settings)
+        self._clients = clients
+        self.input = partitions_of(*INPUT_TOPICS)
+        self.journal = partitions_of("journal")
+        self._rejected = partitions_of("rejected")
+        self._counters, self._sinks = partitions_of("counters", "sinks")
+        self._progress: dict[str, SinkProgress] = {}
+        self._progress_offset = 0
+        clients.committed.assign([self._counters, self._sinks, *self._rejected])
+
+    async def starts(self, partitions: Sequence[TopicPartition]) -> Offsets:
+        return dict(await self._clients.uncommitted.beginning_offsets(partitions))
+
+    async def ends(self, partitions: Sequence[TopicPartition]) -> Offsets:
+        return dict(await self._clients.uncommitted.end_offsets(partitions))
+
+    async def checkpoints(self) -> Offsets:
+        """How far the workers have committed each input partition."""
+        committed = await self._clients.admin.list_consumer_group_offsets(self._group, partitions=self.input)
+        return {p: max(0, committed[p].offset) if p in committed else 0 for p in self.input}
+
+    async def workers(self) -> int:
+        [response] = await self._clients.admin.describe_consumer_groups([self._group])
+        [group] = response.to_object()["groups"]
+        if (error := for_code(group["error_code"])) not in (NoError, GroupIdNotFound):
+            raise error(self._group)
+        return len(group["members"])
+
+    async def counters(self) -> Counters | None:
+        records = await self._last(self._counters)
+        return decode_record(records[-1].value, Counters) if records else None
+
+    async def rejects(self, count: int) -> list[Rejected]:
+        """The latest ones, newest first."""
+        found: list[Rejected] = []
+        for partition in self._rejected:
+            found += [
+                decode_record(record.value, Rejected) for record in (await self._last(partition))[-count:]
+            ]
+        return sorted(found, key=lambda reject: -reject.time)[:count]
+
+    async def sinks(self) -> list[SinkProgress]:
+        """The last word of every sink that the cluster has had, newest first."""
+        start, end = await self._readable(self._sinks)
+        latest = {
+            r.key: r.value async for r in self._read(self._sinks, max(start, self._progress_offset), end)
+        }
+        for value in filter(None, latest.values()):
+            progress = decode_record(value, SinkProgress, PROGRESS_VERSION)
+            self._progress[progress.id] = progress
+        self._progress_offset = end
+        return sorted(self._progress.values(), key=lambda progress: -progress.time)
+
+    async def _readable(self, partition: TopicPartition) -> tuple[int, int]:
+        start = (await self.starts([partition]))[partition]
+        return start, (await self._clients.committed.end_offsets([partition]))[partition]
+
+    async def _last(self, partition: TopicPartition) -> list[ConsumerRecord]:
+        start, end = await self._readable(partition)
+        while end > start:
+            low = max(start, end - _LOOK_BACK)
+            if records := [record async for record in self._read(partition, low, end)]:
+                return records
+            end = low
+        return []
+
+    async def _read(self, partition: TopicPartition, start: int, end: int) -> AsyncIterator[ConsumerRecord]:
+        consumer = self._clients.committed
+        if start < end:
+            consumer.seek(partition, start)
+            while await consumer.position(partition) < end:
+                for record in (await consumer.getmany(partition, timeout_ms=50)).get(partition, ()):
+                    yield record

@@ -1,0 +1,59 @@
+"""Copying a folder while its sink runs."""
+
+import os
+import shutil
+import sqlite3
+import tempfile
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import BinaryIO
+
+from streamperf.errors import StreamperfError
+from streamperf.sink import database, files
+from streamperf.sink.database import DATABASE
+
+_CHUNK_BYTES = 2**20
+
+
+def back_up(folder: Path, target: Path) -> None:
+    """Make `target` a sink's folder that stands where `folder` did at one moment. It appears whole or not at all."""
+    if target.exists() and any(target.iterdir()):
+        raise StreamperfError(f"{target} is not empty. Give each backup a new folder.")
+    with ExitStack() as stack:
+        stack.enter_context(database.explained(folder))
+        db = stack.enter_context(closing(database.open_for_reading(folder)))
+        # The sink waits only while the moment is fixed. The files only grow, so their lengths fix them.
+        with files.open_lock(folder / files.COMMIT_LOCK) as lock, files.locked(lock):
+            db.execute("BEGIN")
+            database.load_state(db)
+            present = [name for name in files.FILES if (folder / name).exists()]
+            sources = {name: stack.enter_context((folder / name).open("rb")) for name in present}
+            sizes = {name: os.fstat(source.fileno()).st_size for name, source in sources.items()}
+
+        target = target.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial = Path(tempfile.mkdtemp(prefix=f".{target.name}.partial-", dir=target.parent))
+        stack.callback(shutil.rmtree, partial, ignore_errors=True)
+        for name, source in sources.items():
+            _copy_start(source, partial / name, sizes[name])
+        with database.explained(target), closing(sqlite3.connect(partial / DATABASE)) as copy:
+            db.backup(copy)
+            # One file, which can be read where nothing can be written.
+            copy.execute("PRAGMA journal_mode = DELETE")
+        shutil.copymode(folder / DATABASE, partial / DATABASE)
+        shutil.copymode(folder, partial)
+        for path in (*partial.iterdir(), partial):
+            files.sync_path(path)
+        partial.rename(target)
+        files.sync_path(target.parent)
+
+
+def _copy_start(source: BinaryIO, target: Path, size: int) -> None:
+    with target.open("wb") as copy:
+        os.fchmod(copy.fileno(), os.fstat(source.fileno()).st_mode)
+        while size:
+            if not (chunk := source.read(min(size, _CHUNK_BYTES))):
+                raise StreamperfError(
+                    f"{source.name} was truncated while it was being copied. Back up again."
+                )
+            size -= copy.write(chunk)
