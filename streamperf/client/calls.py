@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
+from streamperf.model import events as model
 from streamperf.model.attrs import Usage
 from streamperf.model.events import NodeState, Status
 
@@ -15,29 +16,29 @@ Attrs = dict[str, Any]
 class EventCalls(ABC):
     """Each call checks its event, raises InvalidEvent if it is bad, and otherwise queues it and returns.
 
-    `time` defaults to now. An argument left at None takes the event's own default.
+    `time` defaults to now.
     """
 
     @abstractmethod
-    def _call(self, kind: str, arguments: dict[str, Any]) -> None:
+    def _call(self, kind: type[model.Event], arguments: dict[str, Any]) -> None:
         """Publish the event whose fields are a method's `arguments`."""
 
     def job_submit(
         self,
         job: Name,
         *,
-        tasks: Sequence[Name] | None = None,
-        held: bool | None = None,
+        tasks: Sequence[Name] = (),
+        held: bool = False,
         attrs: Attrs | None = None,
         time: float | None = None,
         version: int = 0,
     ) -> None:
         """A job entered the system."""
-        self._call("job.submit", locals())
+        self._call(model.JobSubmit, locals())
 
     def job_release(self, job: Name, *, time: float | None = None, version: int = 0) -> None:
         """A held job may now run."""
-        self._call("job.release", locals())
+        self._call(model.JobRelease, locals())
 
     def job_end(
         self,
@@ -49,20 +50,20 @@ class EventCalls(ABC):
         version: int = 0,
     ) -> None:
         """A job is over. `events` is how many distinct events it has, this one included."""
-        self._call("job.end", locals())
+        self._call(model.JobEnd, locals())
 
     def task_ready(
         self,
         job: Name,
         task: Name = "0",
         *,
-        totalwork: int | None = None,
-        size_infile: Sizes | None = None,
+        totalwork: int = 1,
+        size_infile: Sizes = (),
         time: float | None = None,
         version: int = 0,
     ) -> None:
         """A task was queued, as `totalwork` workunits."""
-        self._call("task.ready", locals())
+        self._call(model.TaskReady, locals())
 
     def task_end(
         self,
@@ -70,18 +71,18 @@ class EventCalls(ABC):
         task: Name = "0",
         *,
         status: Status | None = None,
-        size_outfile: Sizes | None = None,
+        size_outfile: Sizes = (),
         time: float | None = None,
         version: int = 0,
     ) -> None:
         """A task is over."""
-        self._call("task.end", locals())
+        self._call(model.TaskEnd, locals())
 
     def work_queued(
         self, job: Name, task: Name = "0", rank: int = 0, *, time: float | None = None, version: int = 0
     ) -> None:
         """A workunit was queued."""
-        self._call("work.queued", locals())
+        self._call(model.WorkQueued, locals())
 
     def work_checkout(
         self,
@@ -92,7 +93,7 @@ class EventCalls(ABC):
         *,
         client_id: Name,
         cores: int | None = 1,
-        nodes: Sequence[Name] | None = None,
+        nodes: Sequence[Name] = (),
         resources: dict[str, float] | None = None,
         heartbeat: float | None = None,
         attrs: Attrs | None = None,
@@ -100,7 +101,7 @@ class EventCalls(ABC):
         version: int = 0,
     ) -> None:
         """A client took a workunit. `cores=None` means unknown."""
-        self._call("work.checkout", locals())
+        self._call(model.WorkCheckout, locals())
 
     def work_alive(
         self,
@@ -113,7 +114,7 @@ class EventCalls(ABC):
         version: int = 0,
     ) -> None:
         """An attempt is still running."""
-        self._call("work.alive", locals())
+        self._call(model.WorkAlive, locals())
 
     def work_deliver(
         self,
@@ -124,22 +125,22 @@ class EventCalls(ABC):
         *,
         exit_status: int | None = 0,
         status: Status | None = None,
-        reason: str | None = None,
+        reason: str = "",
         wallclock: float | None = None,
         runtime: float | None = None,
-        time_data_in: float | None = None,
-        time_data_out: float | None = None,
+        time_data_in: float = 0.0,
+        time_data_out: float = 0.0,
         max_mem_usage: int | None = None,
-        size_predata: Sizes | None = None,
-        size_infile: Sizes | None = None,
-        size_outfile: Sizes | None = None,
+        size_predata: Sizes = (),
+        size_infile: Sizes = (),
+        size_outfile: Sizes = (),
         usage: Usage | None = None,
         attrs: Attrs | None = None,
         time: float | None = None,
         version: int = 0,
     ) -> None:
         """A client finished an attempt. `exit_status=None` means unknown."""
-        self._call("work.deliver", locals())
+        self._call(model.WorkDeliver, locals())
 
     def work_requeue(
         self,
@@ -152,7 +153,7 @@ class EventCalls(ABC):
         version: int = 0,
     ) -> None:
         """The server gave an attempt up."""
-        self._call("work.requeue", locals())
+        self._call(model.WorkRequeue, locals())
 
     def work_done(
         self,
@@ -165,7 +166,7 @@ class EventCalls(ABC):
         version: int = 0,
     ) -> None:
         """The server's last word on a workunit."""
-        self._call("work.done", locals())
+        self._call(model.WorkDone, locals())
 
     def node_status(
         self,
@@ -173,14 +174,14 @@ class EventCalls(ABC):
         state: NodeState,
         *,
         cores: int,
-        reachable: bool | None = None,
+        reachable: bool = True,
         heartbeat: float | None = None,
         time: float | None = None,
         version: int = 0,
     ) -> None:
         """A node's state from this moment on."""
-        self._call("node.status", locals())
+        self._call(model.NodeStatus, locals())
 
     def pool_weight(self, pool: Name, weight: float, *, time: float | None = None, version: int = 0) -> None:
         """A pool's share of the online cores from this moment on."""
-        self._call("pool.weight", locals())
+        self._call(model.PoolWeight, locals())

@@ -4,12 +4,11 @@ import asyncio
 import logging
 import selectors
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVarTuple
 
 log = logging.getLogger(__name__)
 
-# Clients report a failure once, in their own words. Without a handler, aiokafka's every retry would reach stderr.
-logging.getLogger("aiokafka").addHandler(logging.NullHandler())
+Ts = TypeVarTuple("Ts")
 
 
 class PrivateLoop(asyncio.SelectorEventLoop):
@@ -20,7 +19,7 @@ class PrivateLoop(asyncio.SelectorEventLoop):
         super().__init__(selectors.PollSelector())
         self.set_exception_handler(lambda _, context: log.debug("%s", context))
 
-    def run_in_executor(self, executor: Any, func: Callable[..., Any], *args: Any) -> asyncio.Future[Any]:
+    def run_in_executor(self, executor: Any, func: Callable[[*Ts], Any], *args: *Ts) -> asyncio.Future[Any]:
         # Executors refuse work at exit, which is when the last events need a name looked up.
         future = self.create_future()
         try:

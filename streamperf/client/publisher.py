@@ -7,19 +7,24 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Self
 
+import msgspec
+
 from streamperf.client.attempt import DEFAULT_HEARTBEAT
 from streamperf.client.calls import Attrs, EventCalls, Name
 from streamperf.client.configure import client_settings
 from streamperf.client.outbox import Outbox, Totals
 from streamperf.client.workunit import Workunit
 from streamperf.errors import InvalidEvent
+from streamperf.model import attrs as attributes
 from streamperf.model.codec import encode_msgpack
 from streamperf.model.events import BaseEvent, Event, event_key, event_topic
-from streamperf.model.intake import check_event, parse_event
-from streamperf.model.limits import MAX_VALUE_BYTES
+from streamperf.model.intake import check_event, decode_events, parse_event
+from streamperf.model.limits import MAX_NAME_BYTES, MAX_VALUE_BYTES
 from streamperf.settings import Settings
 
 log = logging.getLogger(__name__)
+
+_KNOWN_ATTRS = attributes.Attrs.__optional_keys__
 
 
 class BasePublisher(EventCalls):
@@ -41,10 +46,10 @@ class BasePublisher(EventCalls):
 
     def publish(self, event: Event | Mapping[str, Any]) -> None:
         """Check and queue any event, given as a map with `type` and `time`."""
-        if isinstance(event, BaseEvent):
-            self._add(check_event(event, time.time()))
-        else:
-            self._add(parse_event(dict(event) if isinstance(event, Mapping) else event, time.time()))
+        now = time.time()
+        if not isinstance(event, BaseEvent):
+            event = parse_event(dict(event) if isinstance(event, Mapping) else event, now)
+        self._add(event, now)
 
     def workunit(
         self,
@@ -55,7 +60,7 @@ class BasePublisher(EventCalls):
         attempt: int | None = None,
         client_id: Name | None = None,
         cores: int | None = 1,
-        nodes: Sequence[Name] | None = None,
+        nodes: Sequence[Name] = (),
         resources: dict[str, float] | None = None,
         heartbeat: float | None = DEFAULT_HEARTBEAT,
         attrs: Attrs | None = None,
@@ -66,23 +71,35 @@ class BasePublisher(EventCalls):
             self, self._outbox, (job, task, rank), attempt, heartbeat, checkout | {"attrs": attrs}
         )
 
-    def _call(self, kind: str, arguments: dict[str, Any]) -> None:
+    def _call(self, kind: type[Event], arguments: dict[str, Any]) -> None:
         now = time.time()
-        # A copy, because a debugger refreshes the caller's `locals()`.
-        fields = {**arguments, "self": None, "type": kind}
-        if fields["time"] is None:
-            fields["time"] = now
-        event = parse_event(fields, now)
-        if given := fields.get("attrs"):
-            for key in given.keys() - (getattr(event, "attrs", None) or ()):
-                if given[key] is not None:
-                    _warn_of_unknown_attr(key)
-        self._add(event)
+        if arguments["time"] is None:
+            arguments["time"] = now
+        try:
+            event = msgspec.convert(arguments, kind)
+        except (msgspec.ValidationError, UnicodeError):
+            event = parse_event({**arguments, "type": kind.__struct_config__.tag}, now)
+        attrs = arguments.get("attrs")
+        self._add(event, now, typed=not attrs)
+        if attrs and not attrs.keys() <= _KNOWN_ATTRS:
+            for key in attrs.keys() - _KNOWN_ATTRS:
+                _warn_if_unknown(key)
 
-    def _add(self, event: Event) -> None:
-        data = encode_msgpack(event)
-        if len(data) > MAX_VALUE_BYTES:
-            raise InvalidEvent(f"an event may have {MAX_VALUE_BYTES:,} bytes, not {len(data):,}")
+    def _add(self, event: Event, now: float, typed: bool = False) -> None:
+        """`typed` says that every field has been checked against its type."""
+        try:
+            data = encode_msgpack(event)
+        except (TypeError, ValueError, OverflowError, RecursionError):
+            data = b""
+        # A typed event that is short and not from the future can break no limit.
+        if not (typed and 0 < len(data) <= MAX_NAME_BYTES and event.time <= now):
+            if accepted := decode_events(data, now)[0]:
+                event = accepted[0]
+            else:
+                event = check_event(event, now)
+                data = encode_msgpack(event)
+            if len(data) > MAX_VALUE_BYTES:
+                raise InvalidEvent(f"an event may have {MAX_VALUE_BYTES:,} bytes, not {len(data):,}")
         self._outbox.add((event_topic(event), event_key(event), data))
 
 
@@ -123,5 +140,8 @@ class AsyncPublisher(BasePublisher):
 
 
 @lru_cache(maxsize=256)
-def _warn_of_unknown_attr(key: str) -> None:
-    log.warning("streamperf: the attr %r is unknown, and left out. Name your own like %r.", key, f"x_{key}")
+def _warn_if_unknown(key: str) -> None:
+    if not key.startswith(attributes.USER_PREFIX):
+        log.warning(
+            "streamperf: the attr %r is unknown, and left out. Name your own like %r.", key, f"x_{key}"
+        )

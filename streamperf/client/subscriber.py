@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import AsyncIterator, Coroutine, Iterator
 from contextlib import AsyncExitStack, nullcontext
+from functools import partial
 from typing import Any, Generic, Literal, Self, TypedDict, TypeVar, Unpack, overload
 
 import msgspec
@@ -63,7 +64,7 @@ class Subscription(Generic[R]):
             raise StreamperfError(f"{name!r} is not a derived topic: choose from {', '.join(DERIVED_TOPICS)}")
         self._kind = DERIVED_TOPICS[name]
         self._deletions = deletions
-        self._open_reader = lambda: open_reader(settings, name, group, from_start, until_end)
+        self._open_reader = partial(open_reader, settings, name, group, from_start, until_end)
         self._open = AsyncExitStack()
         self._reader: Reader | None = None
         self._loop: PrivateLoop | None = None
@@ -112,7 +113,7 @@ class Subscription(Generic[R]):
 
     def __iter__(self) -> Iterator[R]:
         with nullcontext() if self._reader else self:
-            while self._unread or self._wait_for(self._read()):
+            while bool(self._unread) or self._wait_for(self._read()):
                 yield from self._records()
 
     async def _read(self) -> bool:

@@ -115,13 +115,19 @@ class Workunit:
             return False  # A forked child is leaving its parent's block.
         usage, peak = self._meter.stop()
         key = (*self._identity, self._attempt)
-        measured = {"wallclock": time.monotonic() - self._started, "usage": usage, "max_mem_usage": peak}
+        measured: dict[str, Any] = {
+            "wallclock": time.monotonic() - self._started,
+            "usage": usage,
+            "max_mem_usage": peak,
+        }
         try:
             self._calls.work_deliver(*key, attrs=self._attrs, **measured | self._results | _outcome(error))
         except InvalidEvent as invalid:
             # The work is done by now: a bad annotation must cost neither the job nor its accounting.
             log.warning("streamperf: delivering without attrs and sizes: %s", invalid)
-            kept = {name: self._results[name] for name in ("status", "reason") if name in self._results}
+            kept: dict[str, Any] = {
+                name: self._results[name] for name in ("status", "reason") if name in self._results
+            }
             self._calls.work_deliver(*key, **measured | kept | _outcome(error))
         return True
 

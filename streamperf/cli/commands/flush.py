@@ -1,0 +1,38 @@
+"""streamperf flush"""
+
+from contextlib import closing
+
+import click
+
+from streamperf.cli.options import json_option, with_settings
+from streamperf.settings import Settings
+from streamperf.text import printable
+
+
+@click.command("flush", epilog="Example: streamperf flush --broker kafka1:9092")
+@json_option
+@with_settings
+def command(settings: Settings, as_json: bool) -> None:
+    """Send the events that clients spooled while no broker answered.
+
+    It exits 1 if the broker does not take them, or if a spool file cannot be read. Those events stay in the spool.
+    """
+    import json
+
+    from streamperf.client.spool import Spool
+    from streamperf.client.transport import Transport
+
+    spool = Spool(settings)
+    with closing(Transport(settings)) as transport:
+        sent = transport.drain(spool)
+    dropped = spool.take_dropped()
+    if as_json:
+        click.echo(json.dumps({"sent": sent, "dropped": dropped, "spool": str(spool.folder)}))
+    else:
+        click.echo(f"Sent {sent:,} events from {printable(spool.folder)}.", err=True)
+    if dropped:
+        click.echo(
+            f"{dropped:,} events were dropped while the spool was full: raise `spool_limit`.", err=True
+        )
+    if spool.refused:
+        raise SystemExit(1)

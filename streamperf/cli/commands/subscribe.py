@@ -1,0 +1,57 @@
+"""streamperf subscribe"""
+
+import click
+
+from streamperf.cli.options import with_settings
+from streamperf.model.records import DERIVED_TOPICS
+from streamperf.settings import Settings
+
+_TABLES = ("work-perf", "task-perf", "job-perf")
+
+
+@click.command(
+    "subscribe", epilog="Example: streamperf subscribe job-perf --from-start --until-end --owner ada"
+)
+@click.argument("name", type=click.Choice(list(DERIVED_TOPICS)), metavar="NAME")
+@click.option(
+    "--from-start", is_flag=True, help="Begin with the oldest record that is kept, not with the next."
+)
+@click.option("--until-end", is_flag=True, help="Stop after the records that exist now.")
+@click.option("--group", metavar="NAME", help="Save the progress under this name, and resume from it.")
+@click.option("--job", "jobs", multiple=True, metavar="ID", help="Only this job. May be repeated.")
+@click.option("--owner", "owners", multiple=True, metavar="NAME", help="Only this owner's. May be repeated.")
+@click.option(
+    "--deletions", is_flag=True, help="Also print a line for each row that is taken out of a table."
+)
+@click.option("--dialect", type=click.Choice(["awe"]), help="Print perf records with the AWE server's keys.")
+@click.option("--json", is_flag=True, hidden=True, expose_value=False)
+@with_settings
+def command(
+    settings: Settings,
+    name: str,
+    from_start: bool,
+    until_end: bool,
+    group: str | None,
+    jobs: tuple[str, ...],
+    owners: tuple[str, ...],
+    deletions: bool,
+    dialect: str | None,
+) -> None:
+    """Print a derived topic as JSON lines.
+
+    NAME is work-perf, task-perf, job-perf, accounting, counters, windows or rejected.
+    """
+    if (jobs or owners) and name not in (*_TABLES, "accounting"):
+        raise click.UsageError(f"The records of {name} have no job or owner to filter by.")
+    if dialect and name not in _TABLES:
+        raise click.UsageError(f"--dialect is for {', '.join(_TABLES)}.")
+
+    import sys
+
+    from streamperf.client.lines import print_lines
+    from streamperf.client.subscriber import subscribe
+
+    records = subscribe(
+        name, settings=settings, group=group, from_start=from_start, until_end=until_end, deletions=deletions
+    )
+    print_lines(records, sys.stdout.fileno(), jobs, owners, awe=dialect == "awe")
