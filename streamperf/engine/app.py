@@ -4,11 +4,12 @@ import asyncio
 import logging
 import tempfile
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from typing import Any
 
 import faust
-from faust.types import TP, AppT, Message, TopicT
+from faust.app import BootStrategy as FaustBoot
+from faust.types import TP, AppT, Message, StreamT, TopicT
 
 from streamperf.core.rollup import Shares
 from streamperf.engine.batch import Batch
@@ -45,7 +46,7 @@ class BatchSchema(faust.Schema[None, Batch]):
 class PerfApp(faust.App):
     logger = logging.getLogger("faust.app")
 
-    class BootStrategy(faust.App.BootStrategy):
+    class BootStrategy(FaustBoot):
         # Faust's producer is not idempotent, and only logs a failed send. Checkpoints have their own.
         enable_kafka_producer = False
 
@@ -121,7 +122,7 @@ class Engine:
 
     def _add_agent(self, name: str, table: ShardTable) -> None:
         @self.app.agent(self._topic(name), name=name)
-        async def feed(batches: AsyncIterator[Batch]) -> None:
+        async def feed(batches: StreamT[Batch]) -> None:
             async for batch in batches:
                 try:
                     await self._feed(table.data.get(batch.partition), name, batch)

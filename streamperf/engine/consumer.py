@@ -117,7 +117,7 @@ class BatchConsumer(driver.Consumer):
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Message]]:
         if not self.flow_active:
-            await self.wait(self.can_resume_flow)
+            await self.can_resume_flow.wait()
         generation = self.app.consumer_generation_id
         wanted = [tp for tp in self._get_active_partitions() if tp in self._thread.positions]
         if not wanted:

@@ -189,7 +189,8 @@ class JoinShard(Shard):
         changes: Changes = checkpoint.changes
         first = self._index.next_record
         packs = list(pack_jobs(checkpoint.archive))
-        values, starts = [], []
+        values: list[bytes] = []
+        starts = []
         for pack in packs:
             starts.append(len(values))
             values += pieces.split(encode_msgpack(pack))

@@ -43,7 +43,7 @@ class ShardStore(memory.Store[int, Shard]):
         return self.data[tp.partition].changelog_position - 1
 
     def apply_changelog_batch(
-        self, batch: Iterable[EventT], to_key: Callable[[Any], Any], to_value: Callable[[Any], Any]
+        self, batch: Iterable[EventT[Any]], to_key: Callable[[Any], Any], to_value: Callable[[Any], Any]
     ) -> None:
         try:
             for event in batch:
