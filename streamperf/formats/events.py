@@ -8,12 +8,12 @@ from streamperf.formats.reading import Problem, ReadOptions, Row, UnreadableFile
 from streamperf.model.codec import is_msgpack
 from streamperf.model.intake import decode_events
 
-_TYPE = re.compile(r'"type"\s*:\s*"(job|task|work|node|pool)\.')
+_TYPE = re.compile(r'\s*([\[{].*?)?"type"\s*:\s*"(job|task|work|node|pool)\.')
 _SPREAD_OVER_LINES = re.compile(r"\s*(\[\s*\{?|\{)\s*")
 
 
 def recognise(head: Sequence[str]) -> bool:
-    return any(map(_TYPE.search, head))
+    return any(map(_TYPE.match, head))
 
 
 def read(lines: Iterable[str], options: ReadOptions) -> Iterator[Row | Problem]:

@@ -1,6 +1,7 @@
 """The Grid Workloads Format: 29 tab-separated fields a job."""
 
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -27,17 +28,17 @@ HEADER = (
 )
 
 _ROW = "\t".join(["%s"] * len(FIELDS))
+_PLAIN_ROW = re.compile(r"\t".join([r"[!#-~]+"] * len(FIELDS)))
 _ABSENT = str(UNKNOWN)
 _ATTRS = {**dict(enumerate(NAME_ATTRS, 11)), 16: "site", 27: "vo", 28: "project"}
 _LATE_NUMBERS = (20, 21, 24, 25)
 
 
 def format_row(row_id: int, record: AttemptRecord) -> str:
-    """One line. White space and control characters in users' text become `_`."""
+    """One line. In users' text, white space, control characters and double quotes become `_`."""
     values = values_of(row_id, record)
     line = _ROW % tuple(values)
-    text = line.replace("\t", "")
-    if "" in values or " " in text or not text.isprintable() or len(line) - len(text) >= len(FIELDS):
+    if not _PLAIN_ROW.fullmatch(line):
         line = "\t".join(map(_one_word, values))
     return line + "\n"
 
@@ -82,10 +83,13 @@ def _read_row(source: str, line_number: int, line: str) -> list[Row]:
 
 
 def _split(line: str) -> list[str]:
-    cells = line.split()
-    if len(cells) != len(FIELDS) or '"' in line or "\t\t" in line or (" " in line and "\t" in line):
-        saved = split_saved(line, len(FIELDS))
-        cells = saved if len(saved) == len(FIELDS) or len(cells) != len(FIELDS) else cells
+    cells = line.split("\t")
+    if len(cells) == len(FIELDS) and all(cells) and " " not in line and '"' not in line:
+        return cells
+    cells = split_saved(line, len(FIELDS))
+    # Runs of tabs may only align the columns.
+    if len(cells) > len(FIELDS) and len(line.split()) == len(FIELDS):
+        return line.split()
     if len(cells) != len(FIELDS):
         raise ValueError(f"a GWF row has {len(FIELDS)} fields, and this one has {len(cells)}")
     return cells
@@ -93,7 +97,7 @@ def _split(line: str) -> list[str]:
 
 def _is_row(line: str) -> bool:
     try:
-        parse_numbers(_split(line)[:4], FIELDS)
+        parse_numbers(_split(line)[:11], FIELDS)
     except ValueError:
         return False
     return True
@@ -105,4 +109,4 @@ def _is_workflow_dialect(line: str) -> bool:
 
 
 def _one_word(value: object) -> str:
-    return "".join(c if c.isprintable() and c != " " else "_" for c in str(value)) or _ABSENT
+    return "".join(c if c.isprintable() and c not in ' "' else "_" for c in str(value)) or _ABSENT

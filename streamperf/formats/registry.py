@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from streamperf.formats.reading import Format
 
 # In the order in which they are tried. A GWF row starts as an SWF row does, so it comes first.
-FORMATS = ("events", "sge", "awe", "nextflow", "sacct", "gwf", "swf")
+FORMATS = ("events", "gwf", "swf", "sge", "awe", "nextflow", "sacct")
 
 
 def load_format(name: str) -> "Format":

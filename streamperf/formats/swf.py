@@ -132,6 +132,8 @@ class _Trace:
     def _start(self, first_submit: float, width: int) -> list[Event]:
         """Settle what the header means, and return the events that describe the machine."""
         self._started, self._width = True, width
+        if width > _WIDTH:
+            self._options.note(f"rows have {width} fields; those after SWF's {_WIDTH} are ignored")
         start = self._whole("unixstarttime")
         self._origin = 0 if first_submit >= _ABSOLUTE_FROM else start
         if first_submit < _ABSOLUTE_FROM and not start:

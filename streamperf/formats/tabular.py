@@ -17,9 +17,9 @@ def is_comment(line: str) -> bool:
 
 
 def split_saved(line: str, width: int) -> list[str]:
-    """The cells of a row that a spreadsheet saved: `width` or more, if any separator gives that many."""
+    """The cells of a row of about `width`, whichever separator it was saved with. An empty one is -1."""
     for separator in "\t;|,":
-        if line.count(separator) >= width - 1:
+        if line.count(separator) >= width // 2:
             try:
                 cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
             except csv.Error as error:

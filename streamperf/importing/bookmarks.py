@@ -55,21 +55,21 @@ def find_marked(path: str, bookmark: Bookmark) -> str | None:
     stem = name.name.partition(".")[0]
     candidates = [file for file in _files_beside(name) if file[0].name.startswith(stem)]
     candidates.sort(key=lambda file: (file[1].st_ino != bookmark.inode, file[0] != name, -file[1].st_mtime))
-    found = next((file for file, _ in candidates if _starts_as_marked(str(file), bookmark)), None)
+    found = next((file for file, _ in candidates if starts_as_marked(str(file), bookmark)), None)
     if found is None:
         return None
     return path if found == name else str(found)
 
 
-def rotated_after(path: str, status: os.stat_result) -> list[str]:
-    """The rotated copies of `path` that were written after the file with this status, oldest first."""
+def rotated_next(path: str, status: os.stat_result) -> str | None:
+    """The oldest rotated copy of `path` that was written after the file with this status."""
     name = Path(path)
     later = [
         (found.st_mtime_ns, str(file))
         for file, found in _files_beside(name)
         if found.st_mtime_ns > status.st_mtime_ns and _is_rotation_of(name, file.name)
     ]
-    return [file for _, file in sorted(later)]
+    return min(later)[1] if later else None
 
 
 def _is_rotation_of(name: Path, other: str) -> bool:
@@ -89,7 +89,7 @@ def _files_beside(name: Path) -> list[tuple[Path, os.stat_result]]:
     return files
 
 
-def _starts_as_marked(path: str, bookmark: Bookmark) -> bool:
+def starts_as_marked(path: str, bookmark: Bookmark) -> bool:
     digest = LineDigest()
     with suppress(OSError, DamagedFile), Stream(path) as stream:
         for line in islice(read_lines(stream), bookmark.lines):

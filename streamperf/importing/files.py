@@ -19,6 +19,7 @@ from streamperf.model.rejects import rejected
 HEAD_LINES = 200
 _HEAD_CHARACTERS = 2**20
 _MAX_HEADER_LINE = 4000
+_MAX_REASON = 2000
 
 
 def display_name(path: str) -> str:
@@ -26,9 +27,8 @@ def display_name(path: str) -> str:
 
 
 def bad_row(path: str, reason: str, text: str = "", line: int | None = None) -> Rejected:
-    refusal = Refusal(
-        "invalid", reason.encode(errors="backslashreplace").decode(), text.encode(errors="surrogateescape")
-    )
+    reason = reason[:_MAX_REASON].encode(errors="backslashreplace").decode()
+    refusal = Refusal("invalid", reason, text.encode(errors="surrogateescape"))
     return rejected(refusal, time.time(), display_name(path), line=line)
 
 
@@ -82,9 +82,7 @@ class FileReader:
             raise UnreadableFile(
                 "it is not UTF-8 text. Save it as UTF-8; of compressed files only gzip is read."
             )
-        self._format = (
-            self._format or recognise_format(list(map(_replace_bad_bytes, head))) or self._start.format
-        )
+        self._format = self._format_of(head)
         if self._format is None:
             raise UnreadableFile(
                 f"its format is none of {', '.join(FORMATS)}. It starts: {head[0][:60]!r}. "
@@ -93,9 +91,9 @@ class FileReader:
         own_header = tuple(takewhile(_is_header, head[:HEAD_LINES]))
         borrowed = () if any(map(str.strip, own_header)) else self._header
         self._header = borrowed or own_header
-        lines = chain(borrowed, self._counted(chain(head, self._lines)))
+        lines: Iterator[str] = chain(borrowed, self._counted(chain(head, self._lines)))
         if self._format != "events":
-            lines = map(_replace_bad_bytes, lines)  # type: ignore[assignment]
+            lines = map(_replace_bad_bytes, lines)
         read_options = ReadOptions(options.source, options.timezone, options.columns, path, self._note)
         for item in load_format(self._format).read(lines, read_options):
             line = item.line - len(borrowed)
@@ -118,17 +116,17 @@ class FileReader:
             size += len(line)
             if len(head) >= HEAD_LINES or size >= _HEAD_CHARACTERS:
                 break
-            if (
-                self.stream.live
-                and not _is_header(line)
-                and (
-                    self._format
-                    or self._start.format
-                    or recognise_format(list(map(_replace_bad_bytes, head)))
-                )
-            ):
-                break
+            if self.stream.live and not _is_header(line):
+                if self._format_of(head):
+                    break
+                if self._options.follow:
+                    self._note(
+                        "its format is not recognised yet; waiting for more lines, or name it with --format"
+                    )
         return head
+
+    def _format_of(self, head: list[str]) -> str | None:
+        return self._format or recognise_format(list(map(_replace_bad_bytes, head))) or self._start.format
 
     def _read_until_damage(self) -> Iterator[str]:
         try:

@@ -1,11 +1,10 @@
 """Keeping up with a file that grows, and is rotated or truncated."""
 
-import os
 import time
 from collections.abc import Callable, Iterator
 
-from streamperf.importing.bookmarks import Bookmark, find_marked, rotated_after
-from streamperf.importing.files import FileReader
+from streamperf.importing.bookmarks import Bookmark, find_marked, rotated_next, starts_as_marked
+from streamperf.importing.files import FileReader, display_name
 from streamperf.importing.options import ImportOptions
 from streamperf.importing.streams import POLL_SECONDS, GrowingFile, Stream
 
@@ -22,27 +21,26 @@ def follow(
     def read(stream: Stream) -> Iterator[FileReader]:
         nonlocal bookmark
         with stream:
+            if not starts_as_marked(stream.path, bookmark):
+                bookmark = bookmark.at_start()
             yield (reader := FileReader(stream, options, note, bookmark))
         bookmark = reader.bookmark()
 
-    # The file that was read to its end last. Without one, the bookmark's file may hold more.
-    finished: os.stat_result | None = None
+    def rest_of_marked() -> str | None:
+        marked = find_marked(path, bookmark)
+        if marked is None and bookmark.lines:
+            note("its earlier content is gone, so it is read from its start")
+        return None if marked == path else marked
+
+    rotated = rest_of_marked()
     while True:
-        if finished is None:
-            marked = find_marked(path, bookmark)
-            if marked is None:
-                bookmark = bookmark.at_start()
-            elif marked != path:
-                note(f"it was rotated; reading the rest of {marked}")
-                yield from read(stream := Stream(marked))
-                finished = stream.status
-        if finished is not None:
-            for rotated in rotated_after(path, finished):
-                bookmark = bookmark.at_start()
-                yield from read(Stream(rotated))
-            bookmark = bookmark.at_start()
+        while rotated:
+            note(f"it was rotated; reading {display_name(rotated)} first")
+            yield from read(stream := Stream(rotated))
+            rotated = rotated_next(path, stream.status)
         yield from read(stream := _open_when_there(path, note, before_waiting))
-        finished = None if stream.truncated else stream.status
+        # What was written just before a truncation may be in a copy.
+        rotated = rest_of_marked() if stream.truncated else rotated_next(path, stream.status)
 
 
 def _open_when_there(path: str, note: Callable[[str], None], before_waiting: Callable[[], None]) -> Stream:

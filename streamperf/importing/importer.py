@@ -13,7 +13,7 @@ from streamperf.importing.following import follow
 from streamperf.importing.options import ImportOptions
 from streamperf.importing.replay import replay
 from streamperf.importing.report import Report
-from streamperf.importing.streams import STDIN, Stream
+from streamperf.importing.streams import STDIN, Stream, is_gzipped
 from streamperf.model.events import Event
 
 
@@ -23,9 +23,9 @@ class Importer:
     def __init__(self, paths: Iterable[str | os.PathLike[str]], options: ImportOptions | None = None) -> None:
         self.paths = list(dict.fromkeys(os.fspath(path) for path in paths))
         self.options = options or ImportOptions()
-        self.followed = [path for path in self.paths if self.options.follow and not _is_pipe(path)]
         for path in self.paths:
             self._check(path)
+        self.followed = [path for path in self.paths if self.options.follow and _can_grow(path)]
         endless = self.options.follow or any(map(_is_pipe, self.paths))
         self._report = Report(None if endless else sum(map(os.path.getsize, self.paths)))
         self._handoff = Handoff()
@@ -118,6 +118,10 @@ def _rows(reader: FileReader, outlet: Outlet) -> Iterator[Sequence[Event]]:
         else:
             outlet.batch.rejected.append(item)
             outlet.send_if_full()
+
+
+def _can_grow(path: str) -> bool:
+    return not _is_pipe(path) and not (os.path.isfile(path) and is_gzipped(path))
 
 
 def _is_pipe(path: str) -> bool:

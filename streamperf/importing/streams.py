@@ -104,6 +104,11 @@ class GrowingFile(Stream):
         return status.st_size > 0 and not os.path.samestat(status, self.status)
 
 
+def is_gzipped(path: str) -> bool:
+    with open(path, "rb") as file:
+        return file.read(1) == _GZIP_MAGIC
+
+
 def read_lines(stream: Stream) -> Iterator[str]:
     """The lines without their endings, unpacked if need be. Bytes that are not UTF-8 become surrogates."""
     buffered = io.BufferedReader(stream)
@@ -112,7 +117,8 @@ def read_lines(stream: Stream) -> Iterator[str]:
     try:
         while line := text.readline(MAX_LINE_CHARACTERS):
             if line[-1] == "\n":
-                yield line[:-1]
+                # A writer that keeps its place in a truncated file leaves zeros before its next line.
+                yield line[:-1].lstrip("\0")
             elif len(line) == MAX_LINE_CHARACTERS:
                 raise DamagedFile(
                     f"a line may have {MAX_LINE_CHARACTERS:,} characters; the rest was not read"
