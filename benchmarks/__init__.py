@@ -1,0 +1,1 @@
+"""Benchmarks. `python -m benchmarks` runs the comparison with other stream processors."""
