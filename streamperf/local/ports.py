@@ -12,7 +12,9 @@ _UNCLAIMED = range(20_000, 32_000)
 _handed_out: set[int] = set()
 
 
-def free_port() -> int:
+def free_port(preferred: int | None = None) -> int:
+    if preferred and _refusal(preferred) is None:
+        return preferred
     for port in random.SystemRandom().sample(_UNCLAIMED, 200):
         if port not in _handed_out and _refusal(port) is None:
             _handed_out.add(port)

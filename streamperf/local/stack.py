@@ -59,14 +59,14 @@ class Stack:
     def _wait_until_ready(self, ports: dict[str, int]) -> None:
         deadline = time.monotonic() + START_TIMEOUT
         for name, port in ports.items():
-            while not _is_ready(port):
+            while not is_ready(port):
                 self.check()
                 if time.monotonic() > deadline:
                     raise StreamperfError(f"`streamperf {name}` was not ready within {START_TIMEOUT:.0f} s")
                 time.sleep(0.1)
 
 
-def _is_ready(port: int) -> bool:
+def is_ready(port: int) -> bool:
     with closing(HTTPConnection(LOOPBACK, port, timeout=2)) as connection:
         try:
             connection.request("GET", "/readyz")

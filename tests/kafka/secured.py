@@ -12,7 +12,7 @@ from streamperf.settings import Settings
 
 PASSWORD = "correct-horse-9f2c"
 KEY_PASSWORD = "battery-staple-71ab"
-ROLES = ("worker", "sink", "publisher", "reader")
+ROLES = ("worker", "sink", "publisher", "importer", "reader")
 PROTOCOLS = {
     "SSL": "SSL",
     "MUTUAL": "SSL",

@@ -1,5 +1,8 @@
+import asyncio
 import itertools
+import json
 import logging
+import re
 
 import pytest
 from aiokafka import TopicPartition
@@ -16,7 +19,10 @@ from streamperf.kafka.connection import (
     open_producer,
 )
 from streamperf.kafka.topics import ensure_topics
-from tests.kafka.secured import KEY_PASSWORD, PASSWORD, SecuredKafka
+from streamperf.local.ports import free_port
+from streamperf.local.stack import is_ready
+from tests.kafka.secured import KEY_PASSWORD, PASSWORD, ROLES, SecuredKafka
+from tests.support import ROOT, streamperf, wait_for
 
 PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 
@@ -125,3 +131,69 @@ async def test_a_user_without_acls_is_told_so(secured):
 async def test_a_broker_that_advertises_a_dead_address_is_named_as_the_cause(secured):
     with pytest.raises(BrokerUnreachable, match=r"Check the broker's advertised\.listeners"):
         await connect(secured.settings("ASTRAY"))
+
+
+async def grant_the_documented_acls(secured, cluster):
+    page = (ROOT / "docs/operations.md").read_text()
+    rows = re.findall(rf"(?m)^\| ({'|'.join(ROLES)}) \| (\S+) \| (.+?) \| (.+?) \|$", page)
+    for role, resource, names, operations in rows:
+        for name, operation in itertools.product(re.findall("`(.+?)`", names), operations.split(", ")):
+            await secured.grant(role, operation, resource, name.replace("CLUSTER", cluster))
+
+
+def test_every_role_works_with_its_own_login_and_the_documented_acls(secured, spawn, tmp_path):
+    def login(user):
+        return secured.settings(
+            "SASL_SSL", sasl_mechanism="SCRAM-SHA-512", sasl_username=user, cluster="acls"
+        )
+
+    def run(role, *arguments, **options):
+        result = streamperf(*arguments, settings=login(role), **options)
+        assert PASSWORD not in result.stdout + result.stderr
+        return result
+
+    asyncio.run(grant_the_documented_acls(secured, "acls"))
+    out, worker_port, http_port = tmp_path / "out", free_port(), free_port()
+    worker = spawn("worker", "--health", worker_port, settings=login("worker"))
+    wait_for(lambda: is_ready(worker_port) or worker.poll())
+    sink = spawn("sink", "--out", out, settings=login("sink"))
+
+    trace = tmp_path / "events.jsonl"
+    trace.write_text('{"type": "job.end", "job": "imported", "time": 5, "events": 1}\nnot an event\n')
+    follower = spawn("import", trace, "--follow", settings=login("importer"))
+    assert run("publisher", "exec", "--job", "measured", "--", "true").stderr == ""
+    wait_for(
+        lambda: (out / "rejected.jsonl").exists() and "not an event" in (out / "rejected.jsonl").read_text()
+    )
+    wait_for(lambda: "imported" in (out / "perf.jsonl").read_text())
+    run("reader", "status", "--wait", 60, check=True)
+    jobs = run(
+        "reader", "subscribe", "job-perf", "--from-start", "--until-end", "--group", "billing", check=True
+    )
+    assert {json.loads(line)["id"] for line in jobs.stdout.splitlines()} == {"imported", "measured"}
+    run("reader", "job", "measured", check=True)
+    serve = spawn("serve", "--out", out, "--http-port", http_port, settings=login("reader"))
+    wait_for(lambda: is_ready(http_port))
+
+    for role in (worker, sink, follower, serve):
+        assert role.poll() is None
+        assert PASSWORD not in role.log.read_text()
+
+
+@pytest.mark.parametrize("command", [["worker"], ["sink", "--out", "out"], ["status"]], ids=lambda c: c[0])
+def test_a_command_with_a_wrong_password_says_only_that(secured, command, tmp_path):
+    result = streamperf(
+        *command, settings=secured.settings("SASL_SSL", sasl_password="hunter2"), cwd=tmp_path
+    )
+    output = result.stdout + result.stderr
+    assert result.returncode == 1
+    assert "refused the login of admin" in output
+    assert "hunter2" not in output
+    assert len(output.splitlines()) <= 5
+
+
+def test_a_worker_runs_over_mutual_tls(secured, spawn):
+    port = free_port()
+    worker = spawn("worker", "--health", port, settings=secured.settings("MUTUAL"))
+    wait_for(lambda: is_ready(port) or worker.poll())
+    assert worker.poll() is None

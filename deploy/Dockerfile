@@ -1,0 +1,17 @@
+# Build from the project's root:  docker build -f deploy/Dockerfile -t streamperf .
+FROM python:3.12-slim AS build
+WORKDIR /source
+COPY pyproject.toml README.md ./
+COPY streamperf streamperf
+RUN python -m venv /opt/streamperf && /opt/streamperf/bin/pip install --no-cache-dir .
+
+FROM python:3.12-slim
+COPY --from=build /opt/streamperf /opt/streamperf
+# A new named volume takes its owner from the folder that it is mounted on.
+RUN groupadd --gid 10001 streamperf \
+    && useradd --uid 10001 --gid 10001 --no-create-home --home-dir /tmp streamperf \
+    && install -d -o 10001 -g 10001 /data
+ENV PATH=/opt/streamperf/bin:$PATH PYTHONUNBUFFERED=1
+USER 10001:10001
+ENTRYPOINT ["streamperf"]
+CMD ["--help"]
