@@ -1,0 +1,115 @@
+"""The results depend on the set of events alone, as a batch calculation that shares no code with the core has them."""
+
+import contextlib
+from collections import Counter
+from random import Random
+
+import msgpack
+import pytest
+from msgspec.structs import replace
+
+from streamperf.core.jobs import Waits
+from streamperf.core.partition import Partition
+from streamperf.model.codec import ENCODERS
+from streamperf.model.intake import parse_event
+from streamperf.pipeline.simulated import SimulatedCluster
+from streamperf.settings import Settings
+from streamperf.sink.folder import Folder
+from tests.oracle import facts
+from tests.oracle.books import Books
+from tests.oracle.check import KEYED, Subscriber, check_folder, check_topics
+from tests.oracle.streams import START, batches, disordered, stream
+
+# So far off that the seconds which a trial takes decide nothing about heartbeats.
+LATER = START + 10**6
+
+
+class LoggedPartition(Partition):
+    """Starts from a changelog, and keeps it up."""
+
+    def __init__(self, waits, clock, encode, changelog):
+        super().__init__(waits, clock, encode, {k: v for k, v in changelog.items() if v is not None})
+        self._changelog = changelog
+
+    def checkpoint(self):
+        checkpoint = super().checkpoint()
+        self._changelog.update(checkpoint.changes)
+        return checkpoint
+
+
+class Trial:
+    """One way for a stream to go through the core."""
+
+    def __init__(self, settings):
+        self.settings = settings
+        self.cluster = SimulatedCluster(settings, LATER)
+        self.subscriber = Subscriber()
+        self.journal = []
+        self._changelogs = [{} for _ in self.cluster.partitions]
+        self._restart()
+
+    def run(self, random, events, pause):
+        with contextlib.closing(self.cluster):
+            for batch in batches(random, events, random.choice((1, 10, 200))):
+                self.cluster.apply([parse_event(event, LATER) for event in batch])
+                if random.random() < 0.6:
+                    self.cluster.advance(pause())
+                    self._take(self.cluster.checkpoints())
+                    if random.random() < len(batch) / 100:
+                        self._restart()
+            self._take(self.cluster.end_input(LATER))
+        return self
+
+    def _take(self, checkpoints):
+        for checkpoint in checkpoints:
+            self.journal.append(checkpoint.journal)
+            for topic in KEYED:
+                for key, value in checkpoint.messages.get(topic, ()):
+                    self.subscriber.see(topic, key, value)
+
+    def _restart(self):
+        settings, partitions = self.settings, self.cluster.partitions
+        waits = Waits(settings.grace, settings.job_idle, settings.remember)
+        for number, changelog in enumerate(self._changelogs):
+            clock = partitions[number].clock
+            partitions[number] = LoggedPartition(waits, clock, ENCODERS[settings.encoding], changelog)
+
+
+def run(random, events, timely):
+    settings = Settings(partitions=random.choice((1, 2, 7)), encoding=random.choice(("msgpack", "json")))
+    trial = Trial(settings if timely else replace(settings, remember=10**10))
+    return trial.run(random, events, lambda: 0 if timely else random.choice((0, 1, 40, 1000)))
+
+
+def check(trial, events, out, timely):
+    books = Books(events, LATER)
+    check_topics(books, trial.subscriber, timely)
+    with Folder(out) as folder:
+        folder.commit(trial.journal[: len(trial.journal) // 2], {})
+        folder.commit(trial.journal[len(trial.journal) // 2 :], {})
+    check_folder(books, out, timely)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_any_order_repetition_batching_partitioning_and_restart_gives_the_same_books(seed, tmp_path):
+    random = Random(seed)
+    events = stream(random, 25)
+    check(run(random, disordered(random, events), timely=True), events, tmp_path, timely=True)
+
+
+@pytest.mark.parametrize("seed", range(100, 125))
+def test_news_after_sealing_corrects_the_tables_and_counters_and_bills_nothing_twice(seed, tmp_path):
+    random = Random(seed)
+    events = stream(random, 25)
+    check(run(random, disordered(random, events), timely=False), events, tmp_path, timely=False)
+
+
+@pytest.mark.parametrize("seed", range(200, 210))
+def test_each_loser_of_a_conflict_is_reported_once(seed):
+    random = Random(seed)
+    events = [event for event in stream(random, 25) if "version" not in event]
+    trial = run(random, disordered(random, events), timely=False)
+    reported = [msgpack.unpackb(r.data) for entry in trial.journal for r in entry.rejected]
+    rivals = facts.rivals(events).values()
+    losers = [event for group in rivals for event in group[1:] if event["type"] != "work.alive"]
+    assert Counter(map(facts.canonical, reported)) == Counter(map(facts.canonical, losers))
