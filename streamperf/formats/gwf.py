@@ -30,7 +30,7 @@ HEADER = (
 _ROW = "\t".join(["%s"] * len(FIELDS))
 _PLAIN_ROW = re.compile(r"\t".join([r"[!#-~]+"] * len(FIELDS)))
 _ABSENT = str(UNKNOWN)
-_ATTRS = {**dict(enumerate(NAME_ATTRS, 11)), 16: "site", 27: "vo", 28: "project"}
+_ATTRS = NAME_ATTRS | {16: "site", 27: "vo", 28: "project"}
 _LATE_NUMBERS = (20, 21, 24, 25)
 
 

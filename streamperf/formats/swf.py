@@ -1,13 +1,14 @@
 """The Standard Workload Format: a header of comments, then 18 numbers a job."""
 
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from xxhash import xxh32_hexdigest
 
-from streamperf.formats.reading import Problem, ReadOptions, Row
+from streamperf.formats.reading import Problem, ReadOptions, Row, UnreadableFile
 from streamperf.formats.tabular import data_lines, read_table, split_saved
 from streamperf.formats.workload import (
     FIELDS,
@@ -20,12 +21,12 @@ from streamperf.formats.workload import (
     values_of,
 )
 from streamperf.model.events import Event, NodeStatus
+from streamperf.model.limits import MAX_FUTURE_SECONDS
 from streamperf.model.records import AttemptRecord
 
 SWF_FIELDS = (*FIELDS[:16], "PrecedingJob", "ThinkTime")
 
 _WIDTH = len(SWF_FIELDS)
-_NAME_COLUMNS = range(11, 16)
 _HEADER_LINE = re.compile(
     r"[\s\"]*;\s*(version|computer|installation|unixstarttime|maxnodes|maxprocs)\s*:(.*)", re.IGNORECASE
 )
@@ -51,7 +52,7 @@ def write(records: Callable[[], Iterable[AttemptRecord]], cores: int = 0) -> Ite
     SWF has no names, so a column that holds any is numbered from 1, in order of appearance.
     """
     rows, first, last = 0, 0, 0
-    numbering: dict[int, dict[str, int]] = {column: {} for column in _NAME_COLUMNS}
+    numbering: dict[int, dict[str, int]] = {column: {} for column in NAME_ATTRS}
     for rows, record in enumerate(records(), 1):
         values = values_of(rows, record)
         first = int(values[1]) if rows == 1 else min(first, int(values[1]))
@@ -67,7 +68,7 @@ def write(records: Callable[[], Iterable[AttemptRecord]], cores: int = 0) -> Ite
     for row_id, record in enumerate(records(), 1):
         values = values_of(row_id, record)
         values[1] = round(values[1] - first, 6)
-        names = [numbering[column].get(str(values[column]), UNKNOWN) for column in _NAME_COLUMNS]
+        names = [numbering[column].get(str(values[column]), UNKNOWN) for column in NAME_ATTRS]
         yield " ".join(map(str, [*values[:11], *names, UNKNOWN, UNKNOWN])) + "\n"
 
 
@@ -88,9 +89,9 @@ def _header(rows: int, first: int, last: int, cores: int) -> str:
     return "".join(f"; {key}: {value}\n" for key, value in fields.items())
 
 
-def _date(time: int) -> str:
+def _date(seconds: int) -> str:
     latest = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
-    return datetime.fromtimestamp(max(0, min(time, latest)), UTC).strftime("%a %b %d %H:%M:%S UTC %Y")
+    return datetime.fromtimestamp(max(0, min(seconds, latest)), UTC).strftime("%a %b %d %H:%M:%S UTC %Y")
 
 
 class _Trace:
@@ -120,9 +121,10 @@ class _Trace:
         if len(cells) not in (_WIDTH, self._width) and _WHOLE.fullmatch(cells[_WIDTH]):
             raise ValueError(f"an SWF row has {_WIDTH} fields, and this one has {len(cells)}")
         numbers[1] += self._origin
-        attrs: dict[str, Any] = {
-            key: str(name) for key, name in zip(NAME_ATTRS, numbers[11:16], strict=True) if name != UNKNOWN
-        }
+        attrs: dict[str, Any] = {}
+        for column, key in NAME_ATTRS.items():
+            if numbers[column] != UNKNOWN:
+                attrs[key] = str(numbers[column])
         # Only what the pieces of a job have in common may name it.
         content = (self._origin, numbers[7:10], numbers[11:14]) if numbers[10] in PIECES else numbers
         job = job_id(self._machine, numbers[0], content)
@@ -131,12 +133,16 @@ class _Trace:
 
     def _start(self, first_submit: float, width: int) -> list[Event]:
         """Settle what the header means, and return the events that describe the machine."""
+        start, latest = self._whole("unixstarttime"), time.time() + MAX_FUTURE_SECONDS
+        if start > latest:
+            raise UnreadableFile(f"its `; UnixStartTime:` {start} is in the future; it must be in seconds")
+        if first_submit > latest:
+            raise ValueError(f"SubmitTime {first_submit} is in the future; it must be in seconds")
         self._started, self._width = True, width
         if width > _WIDTH:
             self._options.note(f"rows have {width} fields; those after SWF's {_WIDTH} are ignored")
-        start = self._whole("unixstarttime")
         self._origin = 0 if first_submit >= _ABSOLUTE_FROM else start
-        if first_submit < _ABSOLUTE_FROM and not start:
+        if first_submit < _ABSOLUTE_FROM and "unixstarttime" not in self._header:
             self._options.note("no `; UnixStartTime:` dates this trace, so its times count from 1970-01-01")
         self._machine = self._options.source or self._machine_name()
         nodes = self._whole("maxnodes")

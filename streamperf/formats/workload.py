@@ -5,8 +5,9 @@ A value that the events cannot give back exactly, such as a negative wait, trave
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 from xxhash import xxh3_64_hexdigest
 
 from streamperf.model.codec import encode_msgpack
@@ -24,7 +25,7 @@ FIELDS = (
 UNKNOWN = -1
 KILOBYTE = 1024
 # The attrs that UserID to PartitionID stand for.
-NAME_ATTRS = ("owner", "group", "executable", "queue", "partition")
+NAME_ATTRS = {11: "owner", 12: "group", 13: "executable", 14: "queue", 15: "partition"}
 # The statuses of a job that ran in pieces: to be continued, last and completed, last and failed.
 PIECES = (2, 3, 4)
 
@@ -32,10 +33,15 @@ _POSITION = {name: position for position, name in enumerate(FIELDS)}
 _STATUS_CODE = {"finished": 1, "failed": 0, "lost": 0, "canceled": 5}
 _STATUS: dict[float, Status] = {1: "finished", 0: "failed", 5: "canceled", 3: "finished", 4: "failed"}
 _LATEST_TIME = 2**40
+_LARGEST = 10**18
+_IN_RANGE = msgspec.Meta(ge=-_LARGEST, le=_LARGEST)
+_decode_numbers = msgspec.json.Decoder(list[Annotated[int, _IN_RANGE] | Annotated[float, _IN_RANGE]]).decode
 
 
 def submit_time(record: AttemptRecord) -> int:
     """When the record's work was queued, or else the first moment known of it."""
+    if "gwf" in record.attrs and "SubmitTime" in record.attrs["gwf"]:
+        return int(record.attrs["gwf"]["SubmitTime"])
     if record.queued is not None:
         return record.queued
     if record.checkout is not None:
@@ -154,9 +160,10 @@ def events_of(
     if cores is None and procs != UNKNOWN:
         exact["NProcs"] = procs
     if cpu != UNKNOWN:
+        total_cpu = float(cpu * (cores or 1))
         if cpu >= 0:
-            deliver.usage = {"cpu": round(cpu * (cores or 1), 6)}
-        if cpu < 0 or (type(cpu) is not int and round(cpu, 3) != cpu):
+            deliver.usage = {"cpu": total_cpu}
+        if cpu < 0 or _mean_seconds(total_cpu, cores) != cpu:
             exact["AverageCPUTimeUsed"] = cpu
     if memory != UNKNOWN:
         deliver.max_mem_usage = _total_bytes(memory, cores, "UsedMemory", exact)
@@ -177,12 +184,16 @@ def events_of(
 
 def parse_numbers(cells: Sequence[str], names: Sequence[str]) -> list[float]:
     """Whole numbers come back as int, however they are spelled."""
+    text = ",".join(cells)
     try:
-        numbers: list[float] = list(map(int, cells))
-    except ValueError:
-        numbers = list(map(_parse_number, cells, names))
-    if max(numbers) > MAX_INT or min(numbers) < -MAX_INT:
-        raise ValueError(f"{names[numbers.index(max(numbers, key=abs))]} is out of range")
+        # Most rows are valid JSON, whose parser is several times as fast as int and float.
+        numbers: list[float] = _decode_numbers(f"[{text}]")
+    except msgspec.DecodeError:
+        numbers = []
+    if len(numbers) != len(cells):
+        return list(map(_parse_number, cells, names))
+    if "." in text or "e" in text or "E" in text:
+        return [number if type(number) is int else _plain(number) for number in numbers]
     return numbers
 
 
@@ -190,11 +201,11 @@ def _parse_number(cell: str, name: str) -> float:
     try:
         number = float(cell)
     except ValueError:
-        number = math.nan
-    if not math.isfinite(number):
         hint = "; write decimals with a point, and no thousands separator" if "," in cell else ""
-        raise ValueError(f"{name} must be a number, not {cell[:40]!r}{hint}")
-    return _plain(number)
+        raise ValueError(f"{name} must be a number, not {cell[:40]!r}{hint}") from None
+    if not abs(number) <= _LARGEST:
+        raise ValueError(f"{name} must be a number of at most 18 digits, not {cell[:40]!r}")
+    return int(cell) if cell.isdecimal() else _plain(number)
 
 
 def _piece(

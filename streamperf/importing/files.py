@@ -92,21 +92,24 @@ class FileReader:
         borrowed = () if any(map(str.strip, own_header)) else self._header
         self._header = borrowed or own_header
         lines: Iterator[str] = chain(borrowed, self._counted(chain(head, self._lines)))
-        if self._format != "events":
+        # The reader of events refuses bad bytes, and checks what it decodes.
+        native = self._format == "events"
+        if not native:
             lines = map(_replace_bad_bytes, lines)
         read_options = ReadOptions(options.source, options.timezone, options.columns, path, self._note)
         for item in load_format(self._format).read(lines, read_options):
-            line = item.line - len(borrowed)
             if self._done.lines < self._start.lines:
                 continue
+            line = item.line - len(borrowed)
             if isinstance(item, Problem):
                 if line > 0 or not borrowed:
                     yield bad_row(path, item.reason, item.text, line)
                 continue
             try:
-                yield Row(max(line, 0), check_events(item.events))
+                yield item if native else Row(max(line, 0), check_events(item.events))
             except InvalidEvent as error:
-                yield bad_row(path, str(error), self._last_line if line == self._done.lines + 1 else "", line)
+                text = self._last_line if line == self._done.lines + 1 else ""
+                yield bad_row(path, str(error), text, max(line, 1))
 
     def _read_head(self) -> list[str]:
         """Enough lines to tell the format. Where more may be long in coming, no more than that."""

@@ -15,10 +15,10 @@ from streamperf.importing.bookmarks import BOOKMARK_VERSION, Bookmark
 from streamperf.importing.importer import Importer
 from streamperf.kafka.connection import open_consumer, open_producer
 from streamperf.kafka.pieces import split
-from streamperf.kafka.placement import pack_events, partition_of
+from streamperf.kafka.placement import RECORD_TARGET_BYTES, partition_of
 from streamperf.kafka.topics import ensure_topics
 from streamperf.model.codec import ENCODERS, decode_record, encode_json, encode_msgpack
-from streamperf.model.events import event_key, event_topic
+from streamperf.model.events import Event, event_key, event_topic
 from streamperf.model.journal import JournalEntry
 from streamperf.settings import Settings
 
@@ -51,17 +51,25 @@ async def publish(settings: Settings, importer: Importer) -> None:
 
 
 def _records(batch: Batch, settings: Settings, partitions: int) -> Iterator[_Record]:
-    placed: dict[tuple[str, int], list[bytes]] = defaultdict(list)
+    placed: dict[tuple[str, int], list[Event]] = defaultdict(list)
     for event in batch.events:
-        placed[event_topic(event), partition_of(event_key(event), partitions)].append(encode_msgpack(event))
+        placed[event_topic(event), partition_of(event_key(event), partitions)].append(event)
     for (topic, partition), events in placed.items():
-        for value in pack_events(events):
+        for value in _packed(events):
             yield _Record(topic, partition, value)
     for bad in batch.rejected:
         partition = partition_of(bad.source, partitions)
         (entry,) = split(encode_msgpack(JournalEntry(rejected=[bad])))
         yield _Record("journal", partition, entry, JOURNAL_KEY)
         yield _Record("rejected", partition, ENCODERS[settings.encoding](bad))
+
+
+def _packed(events: list[Event]) -> list[bytes]:
+    """Encoding a list whole is much faster than event by event, so it is halved until it fits."""
+    value = encode_msgpack(events)
+    if len(value) <= RECORD_TARGET_BYTES or len(events) == 1:
+        return [value]
+    return _packed(events[: len(events) // 2]) + _packed(events[len(events) // 2 :])
 
 
 async def _send(producer: AIOKafkaProducer, settings: Settings, records: list[_Record]) -> None:
