@@ -127,7 +127,7 @@ def _attempt(record: Record) -> int:
     started = _started(record)
     second = max(0, record.start_time if started else record.submission_time)
     progress = started + (started and record.failed in _FINAL_CODES)
-    checksum = zlib.crc32(encode_msgpack(record)) % 2**_CHECKSUM_BITS
+    checksum = zlib.crc32(encode_msgpack(record)) % (1 << _CHECKSUM_BITS)
     return (second << 2 | progress) << _CHECKSUM_BITS | checksum
 
 

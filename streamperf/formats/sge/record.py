@@ -1,5 +1,6 @@
 """One line of an accounting file, in any dialect, as a Record."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated, Any
@@ -10,6 +11,8 @@ from msgspec import Meta
 from streamperf.model.limits import Integer
 
 NONE = "NONE"
+# The most that any dialect has.
+MAX_FIELDS = 74
 MAX_NUMBER = 1e30
 # As seconds this is the year 5138, and as milliseconds 1973.
 MIN_MILLISECONDS = 10**11
@@ -85,8 +88,10 @@ _NAME, _NUMBER, _PRIORITY, _START, _CATEGORY, _IOW, _PE_TASK = (
     for name in ("job_name", "job_number", "priority", "start_time", "category", "iow", "pe_taskid")
 )
 _UNIVA_DELETED_BY = 46
-# Fewer than a record has, so that a line that ran into the next is never taken for one with a long category.
-_MAX_STRAY_COLONS = 32
+# With more colons in its name, a record looks the same as the start of one that ran into the next.
+_MAX_STRAY_COLONS = 3
+# The numbers from `priority` to `ru_nivcsw`.
+_NUMBERS = re.compile(r"(?::-?[\d.]++){24}:")
 
 _JSON_DEFAULTS: dict[str, Any] = {name: NONE if kind is str else 0 for name, kind in TYPES.items()}
 _JSON_REQUIRED = ("job_number", "qname", "start_time", "end_time")
@@ -139,6 +144,8 @@ def _from_fields(fields: list[str]) -> Record:
         raise BadLine(
             f"a record has at least {_MIN_FIELDS} fields between colons, and this has {len(fields)}"
         )
+    if len(fields) > MAX_FIELDS and _NUMBERS.search(":".join(fields[_CATEGORY:])):
+        raise BadLine("two records have run together, as when a write is cut short")
     try:
         return _with_category_joined(fields)
     except BadLine:
@@ -173,15 +180,16 @@ def _with_category_joined(fields: list[str]) -> Record:
 
 def _find_iow(fields: list[str]) -> int:
     """Where the category ends: before a number, the parallel task's name, and up to three more numbers."""
-    places = range(_IOW, min(len(fields) - 1, _IOW + _MAX_STRAY_COLONS + 1))
-    # Univa, which counts milliseconds, adds any number of fields. The others end the line there.
-    in_milliseconds = any(len(time) > 11 for time in fields[_START - 1 : _START + 2])
-    for place in places if in_milliseconds else reversed(places):
+    places = list(range(_IOW, len(fields) - 1))
+    # Univa, which counts milliseconds, adds any number of fields. Elsewhere those five mostly end the line.
+    if len(fields[_START]) < len(str(MIN_MILLISECONDS)) and len(fields) > len(FIELDS):
+        places.insert(0, len(fields) - 5)
+    for place in places:
         iow, task, *numbers = fields[place : place + 5]
         if not _is_number(task or NONE) and all(_is_number(text or "0") for text in (iow, *numbers)):
             return place
-    if len(fields) > len(FIELDS) and not in_milliseconds:
-        raise BadLine(f"the line has {len(fields)} fields, and the last five are not those of a record")
+    if len(fields) > len(FIELDS):
+        raise BadLine(f"the line has {len(fields)} fields, and those after the category are not a record's")
     return _IOW
 
 

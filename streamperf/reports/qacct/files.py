@@ -1,0 +1,75 @@
+"""Finding accounting files, and reading them in blocks of whole lines."""
+
+import codecs
+import glob
+import gzip
+import io
+import os
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from streamperf.errors import StreamperfError
+
+_GZIP_MAGIC = b"\x1f\x8b"
+_ROTATION_SUFFIX = re.compile(r"[.-](\d[\d._-]*)(\.gz)?")
+
+
+def default_file(out: Path | str) -> Path:
+    """The sink's file, else Grid Engine's."""
+    if out:
+        return Path(out, "accounting")
+    if root := os.environ.get("SGE_ROOT"):
+        return Path(root, os.environ.get("SGE_CELL") or "default", "common", "accounting")
+    raise StreamperfError(
+        "no accounting file is named. Give -f FILE or the sink's folder with --out DIR, or set SGE_ROOT."
+    )
+
+
+def with_rotated(path: Path) -> list[Path]:
+    """Files such as NAME.1, NAME.2.gz and NAME-20260131 beside the file, oldest first, and then the file."""
+    siblings = set(path.parent.glob(glob.escape(path.name) + "[.-]*"))
+    rotated = [
+        sibling
+        for sibling in siblings
+        if _ROTATION_SUFFIX.fullmatch(sibling.name, len(path.name))
+        # While a file is being compressed, both are there.
+        and not (sibling.suffix == ".gz" and sibling.with_suffix("") in siblings)
+    ]
+    rotated.sort(key=lambda sibling: (sibling.stat().st_mtime, sibling.name))
+    return rotated if rotated and not path.exists() else [*rotated, path]
+
+
+def blocks(path: Path, size: int) -> Iterator[bytes]:
+    """About `size` bytes at a time. Only the last block can end within a line."""
+    with path.open("rb") as raw:
+        compressed = raw.peek(2).startswith(_GZIP_MAGIC)
+        file = gzip.GzipFile(fileobj=raw) if compressed else raw
+        try:
+            if file.peek(3).startswith(codecs.BOM_UTF8):
+                file.read(3)
+            while block := file.read(size if compressed else _to_line_end(raw, size)):
+                if not block.endswith(b"\n"):
+                    block += file.readline()
+                yield block
+                if not block.endswith(b"\n"):
+                    # What a writer appends from now on is the rest of that line.
+                    return
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise StreamperfError(f"{path} is a damaged gzip file: {error}") from None
+
+
+def _to_line_end(file: io.BufferedReader, size: int) -> int:
+    """How much to read so as to end with a line, which saves copying the block to complete it."""
+    if not file.seekable():
+        return size
+    start = file.tell()
+    file.seek(start + size)
+    size += len(file.readline())
+    file.seek(start)
+    return size
+
+
+def decode(line: bytes) -> str:
+    return line.decode(errors="replace")
