@@ -1,0 +1,139 @@
+"""The rows of a table that names its columns in a header, or with `--columns`."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from streamperf.formats.columns import Cells, Columns, Misfit, Schema, column_name
+from streamperf.formats.reading import Problem, ReadOptions, UnreadableFile
+
+MAX_TITLE_LINES = 20
+MAX_ROW_LINES = 1000
+# How many of the latest unread lines are tried as the start of a row that spans lines.
+_STARTS_TRIED = 3
+_MAX_COLUMNS = 500
+_YEAR = re.compile(r"\d{4}")
+_FILLER = ' \t,;|"'
+
+
+class Record(NamedTuple):
+    line: int
+    text: str
+    cells: Cells
+
+
+def header_columns(line: str, schema: Schema) -> Columns | None:
+    """The columns that a line names, if it is a header."""
+    # Every row has a time, and no title has that many digits.
+    if _YEAR.search(line):
+        return None
+    for separator in schema.separators:
+        titles = line.lstrip("# ").split(separator)
+        known = schema.parsers.keys() & map(column_name, titles[:_MAX_COLUMNS])
+        if len(known) >= (2 if known & schema.keys else 3):
+            return Columns(titles, separator, schema)
+    return None
+
+
+def read_records(
+    lines: Iterable[str],
+    options: ReadOptions,
+    schema: Schema,
+    accept: Callable[[set[str]], None],
+    no_header: str,
+) -> Iterator[Record | Problem]:
+    """`accept` is shown the names of each header, and may refuse the file. `no_header` says what to do without one."""
+    numbered = enumerate(lines, 1)
+    above: list[tuple[int, str]] = []
+    for number, line in numbered:
+        if not line.strip(_FILLER):
+            continue
+        if columns := header_columns(line, schema):
+            yield from _title(above, columns, options)
+            above = []
+            break
+        if line.startswith("#"):
+            continue
+        above.append((number, line))
+        if options.columns and (columns := _given_columns(options.columns, line, schema)):
+            break
+        if len(above) > MAX_TITLE_LINES:
+            break
+    else:
+        columns = None
+    if columns is None:
+        if not above:
+            return
+        if not options.columns:
+            raise UnreadableFile(no_header)
+        columns = Columns(options.columns, schema.separators[0], schema)
+    accept(set(columns.names))
+    yield from _rows(chain(above, numbered), columns, schema, accept)
+
+
+def _given_columns(titles: Sequence[str], line: str, schema: Schema) -> Columns | None:
+    """The columns of a file without a header, once a line shows what separates them."""
+    for separator in schema.separators:
+        if line.count(separator) >= max(1, len(titles) // 2):
+            quote = '"' if line.startswith('"') and f'"{separator}"' in line else ""
+            return Columns([quote + title for title in titles], separator, schema)
+    return None
+
+
+def _title(above: list[tuple[int, str]], columns: Columns, options: ReadOptions) -> Iterator[Problem]:
+    for number, line in above:
+        if line.strip(_FILLER).count(columns.separator) >= max(2, len(columns.names) // 2):
+            yield Problem(number, "this row stands above the header", line)
+        else:
+            options.note(f"skipped line {number}, which stands above the header")
+
+
+def _rows(
+    numbered: Iterable[tuple[int, str]], columns: Columns, schema: Schema, accept: Callable[[set[str]], None]
+) -> Iterator[Record | Problem]:
+    # Lines that are no row alone, and may yet become one with those that follow.
+    unread: list[Problem] = []
+    for number, line in numbered:
+        blank = not line.strip(_FILLER)
+        if not unread and (blank or (line[0] == "#" and columns.separator not in line)):
+            continue
+        try:
+            if blank:
+                raise Misfit
+            record = Record(number, line, columns.parse(line))
+        except Misfit as misfit:
+            header = header_columns(line, schema)
+            if header or len(unread) >= MAX_ROW_LINES or columns.opens_row(line):
+                yield from _reported(unread)
+            if header:
+                columns = header
+                accept(set(columns.names))
+                continue
+            unread.append(Problem(number, str(misfit), line))
+            if not (columns.separator in line and (spanning := _take_spanning_row(unread, columns))):
+                continue
+            record = spanning
+        if unread:
+            yield from _reported(unread)
+        yield record
+    yield from _reported(unread)
+
+
+def _take_spanning_row(unread: list[Problem], columns: Columns) -> Record | None:
+    last = len(unread) - 1
+    for start in sorted({0, *range(max(0, last - _STARTS_TRIED), last)} - {last}):
+        text = "\n".join(problem.text for problem in unread[start:])
+        try:
+            record = Record(unread[start].line, text, columns.parse(text))
+        except Misfit:
+            continue
+        del unread[start:]
+        return record
+    return None
+
+
+def _reported(unread: list[Problem]) -> list[Problem]:
+    problems = [problem for problem in unread if problem.text.strip(_FILLER)]
+    unread.clear()
+    return problems

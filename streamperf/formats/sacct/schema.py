@@ -1,0 +1,87 @@
+"""The columns of `sacct` that are read, and those that a dump cannot do without."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+
+from streamperf.formats import units
+from streamperf.formats.columns import Parser, Schema
+from streamperf.formats.localtime import moment
+from streamperf.formats.reading import UnreadableFile
+from streamperf.formats.slurm import fields
+
+COMMAND = (
+    "TZ=UTC SLURM_BITSTR_LEN=0 sacct --allusers --duplicates --parsable2 --starttime=DATE --format="
+    "JobID,Cluster,User,Group,Account,Partition,QOS,State,ExitCode,Submit,Start,End,Elapsed,AllocCPUS,NodeList,"
+    "AllocTRES,ReqTRES,Timelimit,UserCPU,SystemCPU,TotalCPU,MaxRSS,MaxVMSize,MaxDiskRead,MaxDiskWrite,JobName"
+)
+
+_NO_LIMIT = re.compile(r"unlimited|partition_limit|invalid", re.IGNORECASE)
+_CACHE = lru_cache(maxsize=4096)
+
+
+def _unless_unlimited(parse: Callable[[str], float]) -> Parser:
+    return _CACHE(lambda text: None if _NO_LIMIT.fullmatch(text) else parse(text))
+
+
+_duration = _unless_unlimited(units.clock_duration)
+_size = _CACHE(units.size)
+_count = _CACHE(units.count)
+
+SCHEMA = Schema(
+    parsers={
+        **dict.fromkeys(("jobid", "jobidraw"), fields.job_id),
+        **dict.fromkeys(("submit", "start", "end"), moment),
+        **dict.fromkeys(("elapsed", "suspended", "timelimit", "usercpu", "systemcpu", "totalcpu"), _duration),
+        **dict.fromkeys(("alloccpus", "ncpus", "reqcpus", "allocnodes", "nnodes"), fields.quantity),
+        **dict.fromkeys(("maxrss", "maxvmsize", "maxdiskread", "maxdiskwrite", "maxpages"), _size),
+        **dict.fromkeys(("alloctres", "reqtres"), fields.trackable),
+        **dict.fromkeys(("elapsedraw", "uid", "gid", "priority"), _count),
+        **dict.fromkeys(("cluster", "user", "group", "account", "wckey", "partition", "qos", "jobname"), str),
+        "timelimitraw": _unless_unlimited(lambda minutes: units.count(minutes) * 60),
+        "state": fields.state,
+        "exitcode": fields.exit_status,
+        "nodelist": fields.node_list,
+        "reqmem": fields.memory_request,
+    },
+    free_text=frozenset(
+        {"jobname", "constraints", "comment", "admincomment", "systemcomment", "extra", "submitline"}
+        | {"workdir", "container", "licenses", "stdin", "stdout", "stderr"}
+    ),
+    keys=frozenset({"jobid", "jobidraw"}),
+    filled=frozenset(
+        {"jobid", "jobidraw", "cluster", "state", "submit", "elapsed", "alloccpus", "ncpus", "nodelist"}
+    ),
+    separators="|\t;,",
+    absent=frozenset({"", "Unknown", "None", "UNKNOWN", "NONE", "N/A"}),
+)
+
+NO_HEADER = (
+    "no header names the columns. Give them with --columns, as in sacct's --format, or make the dump with\n"
+    f"  {COMMAND}"
+)
+
+# What a dump is poorer for, by the column to ask for and the others that would do.
+_WANTED = {
+    "Submit": ((), "no job has a waiting time, and pending jobs are reported"),
+    "Start": ((), "each start is taken to be End less Elapsed"),
+    "End": ((), "each end is taken to be Start plus Elapsed"),
+    "Elapsed": (("elapsedraw",), "wall time is End less Start"),
+    "State": ((), "the exit code alone says how a job ended"),
+    "AllocCPUS": (("ncpus", "alloctres"), "the cores that jobs hold are unknown"),
+    "User": (("uid",), "jobs have no owner"),
+}
+
+
+def check_columns(names: set[str], note: Callable[[str], None]) -> None:
+    """Refuse a dump that cannot tell jobs apart or place them in time, and say what else is missing."""
+    missing = [title for title, (others, _) in _WANTED.items() if not names & {title.lower(), *others}]
+    times = [title for title in ("Start", "End", "Elapsed") if title in missing]
+    needed = ([] if names & SCHEMA.keys else ["JobID"]) + (times if len(times) > 1 else [])
+    if needed:
+        raise UnreadableFile(
+            f"the dump has no column {', '.join(needed)}. It needs JobID and two of Start, End and Elapsed. "
+            f"Make it with\n  {COMMAND}"
+        )
+    for title in missing:
+        note(f"the dump has no column {title}, so {_WANTED[title][1]}")

@@ -1,0 +1,157 @@
+"""Slurm's notations for jobs, states, exit codes, nodes and resources. Each parser raises ValueError."""
+
+import re
+from functools import lru_cache
+from itertools import product
+from math import prod
+from typing import NamedTuple
+
+from streamperf.formats import units
+from streamperf.model.limits import MAX_WORKUNITS
+
+MAX_NODES = 20_000
+MEBIBYTE = 2**20
+
+_JOB_ID = re.compile(r"(\d{1,18})(?:_(\d{1,18})|_\[(.*?)\]?|\+(\d{1,9}))?(?:\.([\w+-]+))?", re.ASCII)
+_INDEXES = re.compile(r"(\d{1,18})(?:-(\d{1,18})(?::([1-9]\d{0,17}))?)?", re.ASCII)
+_STATE = re.compile(r"([A-Z][A-Z_]+)(?: BY -?\w+)?\+?")
+_EXIT_CODE = re.compile(r"(\d{1,9})(?::(\d{1,3}))?", re.ASCII)
+_HOST = re.compile(r"(?:[^,\[\]]|\[[^\[\]]+\])+")
+_HOST_LIST = re.compile(r"(?:[\w.,-]|\[[\d,x-]+\])+", re.ASCII)
+_BRACKETS = re.compile(r"\[([^\]]+)\]")
+# Slurm before 17.11 prints a request per core with this flag still set.
+_PER_CORE_FLAG = 2**31 * MEBIBYTE
+_ABBREVIATIONS = {
+    "BF": "BOOT_FAIL",
+    "CA": "CANCELLED",
+    "CD": "COMPLETED",
+    "CF": "CONFIGURING",
+    "CG": "COMPLETING",
+    "DL": "DEADLINE",
+    "NF": "NODE_FAIL",
+    "OOM": "OUT_OF_MEMORY",
+    "PD": "PENDING",
+    "PR": "PREEMPTED",
+    "RQ": "REQUEUED",
+    "RS": "RESIZING",
+    "RV": "REVOKED",
+    "TO": "TIMEOUT",
+    "OUT_OF_ME": "OUT_OF_MEMORY",
+}
+
+
+class JobId(NamedTuple):
+    number: int
+    # The part of a heterogeneous job.
+    component: int | None = None
+    # The indexes of an array's elements.
+    elements: tuple[range, ...] = ()
+    step: str | None = None
+
+
+class MemoryRequest(NamedTuple):
+    size: int
+    # "c" for each core, "n" for each node, or "" for the job.
+    per: str
+
+
+def job_id(text: str) -> JobId:
+    """`9`, `9_7`, `9_[60-89,91-94%5]` or `9+1`, with `.batch` or the like for a step."""
+    if not (match := _JOB_ID.fullmatch(text)):
+        raise ValueError("a job id such as 9, 9_7, 9_[1-4] or 9.batch")
+    number, element, pending, component, step = match.groups()
+    elements: tuple[range, ...] = ()
+    if element:
+        elements = (range(int(element), int(element) + 1),)
+    elif pending is not None:
+        if "]" not in text or "..." in pending:
+            raise ValueError("whole: sacct cut the list short, which SLURM_BITSTR_LEN=0 prevents")
+        elements = _ranges(pending.partition("%")[0])
+        if sum(map(len, elements)) > MAX_WORKUNITS:
+            raise ValueError(f"an array of at most {MAX_WORKUNITS:,} elements")
+    return JobId(int(number), None if component is None else int(component), elements, step)
+
+
+def _ranges(text: str) -> tuple[range, ...]:
+    ranges = []
+    for part in text.split(","):
+        match = _INDEXES.fullmatch(part)
+        if not match or int(match[2] or match[1]) < int(match[1]):
+            raise ValueError("a list of indexes such as [1-4,9]")
+        ranges.append(range(int(match[1]), int(match[2] or match[1]) + 1, int(match[3] or 1)))
+    return tuple(ranges)
+
+
+@lru_cache(maxsize=1024)
+def state(text: str) -> str:
+    """`CANCELLED by 1001` as `CANCELLED`."""
+    if not (match := _STATE.fullmatch(text.upper())):
+        raise ValueError("a state such as COMPLETED")
+    return _ABBREVIATIONS.get(match[1], match[1])
+
+
+@lru_cache(maxsize=1024)
+def exit_status(text: str) -> int:
+    """`STATUS:SIGNAL` as a shell would report it: 128 and the signal for a job that was killed."""
+    if not (match := _EXIT_CODE.fullmatch(text)):
+        raise ValueError("an exit code such as 0:0")
+    status, signal = map(int, match.groups("0"))
+    return status or (128 + signal if signal else 0)
+
+
+@lru_cache(maxsize=256)
+def node_list(text: str) -> tuple[str, ...]:
+    """`cpn-[01-02],gpu7` as each node's name. Of a list that is too long for an event, the first nodes."""
+    if text.lower() in ("none assigned", "(null)"):
+        return ()
+    if not _HOST_LIST.fullmatch(text):
+        raise ValueError("a list of nodes such as cpn-[01-02]")
+    nodes: list[str] = []
+    for host in _HOST.findall(text):
+        nodes += _expanded(host, MAX_NODES - len(nodes))
+    return tuple(nodes[:MAX_NODES])
+
+
+def _expanded(host: str, room: int) -> list[str]:
+    if "[" not in host or "x" in "".join(_BRACKETS.findall(host)):
+        return [host]
+    pieces = _BRACKETS.split(host)
+    choices = [[piece] for piece in pieces]
+    for position in range(1, len(pieces), 2):
+        choices[position] = numbers = []
+        room_here = max(1, room // prod(len(choice) for choice in choices[:position]))
+        for part in pieces[position].split(","):
+            width = len(part.partition("-")[0])
+            numbers += [f"{index:0{width}}" for index in _ranges(part)[0][: room_here - len(numbers)]]
+    return ["".join(parts) for parts in product(*choices)]
+
+
+@lru_cache(maxsize=1024)
+def memory_request(text: str) -> MemoryRequest | None:
+    """`48G`, `2800Mc` or `31000Mn`. Slurm prints 0 for "all of the node's", which names no size."""
+    per = text[-1:].lower() if text[-1:] in "cnCN?" else ""
+    size = units.size(text[: len(text) - len(per)], bare=MEBIBYTE)
+    if _PER_CORE_FLAG <= size < 2 * _PER_CORE_FLAG:
+        size, per = size - _PER_CORE_FLAG, "c"
+    return MemoryRequest(size, per.strip("?")) if size else None
+
+
+@lru_cache(maxsize=1024)
+def trackable(text: str) -> dict[str, float]:
+    """`cpu=32,gres/gpu=1,mem=128G` as amounts by name, with memory in bytes. The result is shared."""
+    amounts: dict[str, float] = {}
+    for item in text.split(","):
+        name, equals, amount = item.rpartition("=")
+        if not (name and equals):
+            raise ValueError("a list such as cpu=8,mem=24G")
+        amounts[name] = units.size(amount, bare=MEBIBYTE if name == "mem" else 1)
+    return amounts
+
+
+@lru_cache(maxsize=1024)
+def quantity(text: str) -> int:
+    """A count of cores or nodes, which Slurm shortens to `2K` unless told otherwise."""
+    try:
+        return units.size(text)
+    except ValueError:
+        raise ValueError("a whole number") from None

@@ -1,0 +1,63 @@
+"""Numbers, sizes and durations as schedulers print them. Each parser raises ValueError for anything else."""
+
+import re
+
+_NUMBER = r"\d{1,19}(?:\.\d{1,19}|,\d{1,2})?"
+_DECIMAL = re.compile(_NUMBER, re.ASCII)
+_WHOLE = re.compile(r"(-?\d{1,18})(?:\.0+)?", re.ASCII)
+_SIZE = re.compile(rf"({_NUMBER})\s?([KMGTPE]?)(I?B)?", re.ASCII | re.IGNORECASE)
+_CLOCK = re.compile(r"(?:(\d{1,6})-)?(?:(\d{1,6}):)?(\d{1,6}):([0-5]\d(?:[.,]\d{1,9})?)", re.ASCII)
+_SPAN_PART = rf"({_NUMBER}) ?(ms|[dhms])\s*"
+_SPAN_PARTS = re.compile(_SPAN_PART, re.ASCII | re.IGNORECASE)
+_SPAN = re.compile(rf"(?:{_SPAN_PART}){{1,5}}", re.ASCII | re.IGNORECASE)
+_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
+
+
+def whole(text: str) -> int:
+    if match := _WHOLE.fullmatch(text):
+        return int(match[1])
+    raise ValueError("a whole number")
+
+
+def count(text: str) -> int:
+    if (number := whole(text)) < 0:
+        raise ValueError("a number from 0 on")
+    return number
+
+
+def decimal(text: str) -> float:
+    """A comma is the decimal mark, except before three digits, where it may as well mark thousands."""
+    if _DECIMAL.fullmatch(text):
+        return float(text.replace(",", "."))
+    raise ValueError("a number such as 85.2")
+
+
+def size(text: str, bare: int = 1) -> int:
+    """`48G` or `14.2 MB` in bytes, in steps of 1,024. A number without a unit counts `bare` bytes."""
+    if not (match := _SIZE.fullmatch(text)):
+        raise ValueError("a size such as 48G or 14.2 MB")
+    number, prefix, suffix = match.groups()
+    unit: int = 1024 ** " KMGTPE".index(prefix.upper()) if prefix or suffix else bare
+    return int(number) * unit if number.isdigit() else round(decimal(number) * unit)
+
+
+def clock_duration(text: str) -> float:
+    """`1-02:03:04`, `02:03:04` or `03:04.567` in seconds."""
+    match = _CLOCK.fullmatch(text)
+    if not match or (match[1] and not match[2]):
+        raise ValueError("a duration such as 1-02:03:04 or 03:04.567")
+    days, hours, minutes, seconds = match.groups("0")
+    return round(
+        int(days) * 86400 + int(hours) * 3600 + int(minutes) * 60 + float(seconds.replace(",", ".")), 6
+    )
+
+
+def spelled_duration(text: str) -> float:
+    """`1m 20s` or `241ms` in seconds. A number without a unit is milliseconds."""
+    if _DECIMAL.fullmatch(text):
+        return decimal(text) / 1000
+    if not _SPAN.fullmatch(text):
+        raise ValueError("a duration such as 1m 20s")
+    return round(
+        sum(decimal(number) * _SECONDS[unit.lower()] for number, unit in _SPAN_PARTS.findall(text)), 6
+    )
