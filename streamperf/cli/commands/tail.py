@@ -1,0 +1,92 @@
+"""`streamperf tail`."""
+
+import click
+
+from streamperf.cli.options import json_option, with_settings
+from streamperf.model.counters import CATEGORIES
+from streamperf.model.records import CounterValues, Window
+from streamperf.settings import Settings
+from streamperf.text import printable
+
+
+@click.command("tail", epilog="Example: streamperf tail --group nodes --group cores --count 10")
+@click.option(
+    "--group",
+    "groups",
+    multiple=True,
+    type=click.Choice(list(CATEGORIES)),
+    help="Show this group; can be repeated.  [default: jobs, work and cores in the table, else all]",
+)
+@click.option("--pool", metavar="NAME", help="Show this pool beside the cores.")
+@click.option("--windows", is_flag=True, help="Show each minute once it has closed, instead.")
+@click.option(
+    "--interval",
+    metavar="SECONDS",
+    type=click.FloatRange(0, 86_400),
+    default=1,
+    show_default=True,
+    help="The time between lines. 0 shows every update.",
+)
+@click.option(
+    "--count", metavar="N", type=click.IntRange(1), help="Stop after N lines. A stale interval counts as one."
+)
+@json_option
+@with_settings
+def command(
+    settings: Settings,
+    groups: tuple[str, ...],
+    pool: str | None,
+    windows: bool,
+    interval: float,
+    count: int | None,
+    as_json: bool,
+) -> None:
+    """Show the live counters, a line a second.
+
+    `age` is how long ago the last moment was up to which every event has been counted. Values older than
+    5 seconds are stale: they are not repeated, and stderr says why.
+    """
+    import asyncio
+    import shutil
+    import time
+    from contextlib import suppress
+
+    from msgspec.structs import replace
+
+    from streamperf.reports.live.columns import Columns
+    from streamperf.reports.live.present import Present
+    from streamperf.reports.live.tail import tail_counters, tail_windows
+    from streamperf.reports.live.terminal import json_line
+
+    columns = Columns(groups, pool, page=max(5, shutil.get_terminal_size().lines - 3))
+    unchecked_pool = pool is not None
+
+    def say(message: str) -> None:
+        click.echo(printable(message), err=True)
+
+    def show(record: Present | Window) -> None:
+        nonlocal unchecked_pool
+        if unchecked_pool and pool not in (pools := record.value["pools"]):
+            say(f"There is no pool {pool} yet. The pools are: {', '.join(list(pools)[:20]) or 'none'}.")
+        unchecked_pool = False
+        if as_json:
+            measures = ("value", "mean", "entered") if windows else ("value",)
+            chosen = {measure: _chosen(getattr(record, measure), groups, pool) for measure in measures}
+            click.echo(json_line(replace(record, **chosen)))
+        else:
+            click.echo(
+                columns.window_row(record) if isinstance(record, Window) else columns.row(record, time.time())
+            )
+
+    with suppress(KeyboardInterrupt):
+        if windows:
+            asyncio.run(tail_windows(settings, show, say, count))
+        else:
+            asyncio.run(tail_counters(settings, show, say, interval, count))
+
+
+def _chosen(values: CounterValues, groups: tuple[str, ...], pool: str | None) -> CounterValues:
+    chosen = {group: table for group, table in values.items() if not groups or group in groups}
+    if pool is not None and "pools" in values:
+        chosen["pools"] = {name: table for name, table in values["pools"].items() if name == pool}
+    return chosen

@@ -1,0 +1,105 @@
+"""Reading one topic: what it holds now, and then what comes. A broker that goes away is an error."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
+from typing import NoReturn
+
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka.errors import KafkaError
+
+from streamperf.errors import StreamperfError
+from streamperf.kafka.connection import BrokerUnreachable, explaining_denials, open_admin, open_consumer
+from streamperf.kafka.topics import partition_counts
+from streamperf.settings import Settings
+
+# A partition's number, and some of its records.
+Fetched = tuple[int, list[ConsumerRecord]]
+
+RETRY_SECONDS = 1.0
+_QUIET_MS = 3000
+# Few enough that handling them never holds up the event loop.
+_BITE = 2000
+# Compaction drops a deletion after 15 minutes, so a reader that stood still for long must start again.
+_LONGEST_PAUSE = 300.0
+
+
+class NoSuchCluster(StreamperfError):
+    """The broker answers, and has no topics of this cluster."""
+
+
+class Feed:
+    def __init__(self, consumer: AIOKafkaConsumer, topic: str, partitions: int, patience: float) -> None:
+        self.partitions = partitions
+        self._consumer = consumer
+        self._places = [TopicPartition(topic, number) for number in range(partitions)]
+        self._patience = patience
+
+    async def backlog(self, last: int = 0, only: Iterable[int] = ()) -> AsyncIterator[Fetched]:
+        """The records that exist now: all, or those of the `last` offsets, of all partitions or `only` some."""
+        consumer = self._consumer
+        places = self._places = [self._places[number] for number in only] or self._places
+        async with asyncio.timeout(self._patience):
+            starts, ends = await consumer.beginning_offsets(places), await consumer.end_offsets(places)
+        consumer.assign(places)
+        for place in places:
+            consumer.seek(place, max(starts[place], ends[place] - last if last else 0))
+        heard_at = time.monotonic()
+        # The position, unlike the last record's offset, also moves past transaction markers.
+        while unread := [place for place in places if await consumer.position(place) < ends[place]]:
+            for place, records in (await consumer.getmany(*unread, timeout_ms=50, max_records=_BITE)).items():
+                yield place.partition, records
+                await asyncio.sleep(0)
+                heard_at = time.monotonic()
+            if time.monotonic() - heard_at > 3 * self._patience:
+                raise TimeoutError
+
+    async def news(self) -> AsyncIterator[Fetched]:
+        """What comes after the backlog, without end."""
+        while True:
+            asked_at = time.time()
+            fetched = await self._consumer.getmany(timeout_ms=_QUIET_MS, max_records=_BITE)
+            if not fetched:
+                # A consumer that has lost its broker only falls silent.
+                await asyncio.wait_for(self._consumer.end_offsets(self._places), self._patience)
+            if time.time() - asked_at > _LONGEST_PAUSE:
+                raise TimeoutError
+            for place, records in fetched.items():
+                yield place.partition, records
+            await asyncio.sleep(0)
+
+
+@asynccontextmanager
+async def open_feed(settings: Settings, name: str) -> AsyncIterator[Feed]:
+    try:
+        with explaining_denials(settings):
+            async with open_admin(settings) as admin:
+                counts = await asyncio.wait_for(partition_counts(admin, settings), settings.connect_timeout)
+            if not counts.get(name):
+                raise NoSuchCluster(
+                    f"Kafka at {settings.broker} has no cluster named {settings.cluster}. "
+                    "Check --cluster, or start `streamperf worker`, which creates it."
+                )
+            async with open_consumer(settings, auto_offset_reset="none", retry_backoff_ms=250) as consumer:
+                yield Feed(consumer, settings.topic(name), counts[name], settings.connect_timeout)
+    except TimeoutError:
+        raise BrokerUnreachable(f"Kafka at {settings.broker} stopped answering") from None
+    except KafkaError as error:
+        raise BrokerUnreachable(f"cannot read from Kafka at {settings.broker}: {error}") from None
+
+
+async def keep_reading(
+    settings: Settings,
+    name: str,
+    read: Callable[[Feed], Awaitable[None]],
+    on_failure: Callable[[StreamperfError], None],
+) -> NoReturn:
+    """Call `read` with a new feed each time that it fails, until `on_failure` raises."""
+    while True:
+        try:
+            async with open_feed(settings, name) as feed:
+                await read(feed)
+        except StreamperfError as error:
+            on_failure(error)
+        await asyncio.sleep(RETRY_SECONDS)
