@@ -48,6 +48,8 @@ class ReadOptions:
     path: str = "-"
     # Tells the user something once, such as which zone was assumed.
     note: Callable[[str], None] = lambda message: None
+    # Whether the next line may be hours away, so that a finished row must not wait for it.
+    following: bool = False
 
 
 class Format(Protocol):

@@ -33,7 +33,7 @@ def bad_row(path: str, reason: str, text: str = "", line: int | None = None) -> 
 
 
 class FileReader:
-    """Reads a stream from its start, and leaves out what was published before `start` was made.
+    """Reads a stream from its start. A followed one has a `start`, and what came before that is left out.
 
     A reader may depend on any earlier line, such as a header or a job's first row, so none is skipped unread.
     """
@@ -48,6 +48,7 @@ class FileReader:
         self.stream = stream
         self._options = options
         self._note = note
+        self._following = start is not None
         self._start = start or Bookmark()
         self._format = options.format or ("sacct" if options.columns else None)
         self._header = self._start.header
@@ -96,7 +97,9 @@ class FileReader:
         native = self._format == "events"
         if not native:
             lines = map(_replace_bad_bytes, lines)
-        read_options = ReadOptions(options.source, options.timezone, options.columns, path, self._note)
+        read_options = ReadOptions(
+            options.source, options.timezone, options.columns, path, self._note, self._following
+        )
         for item in load_format(self._format).read(lines, read_options):
             if self._done.lines < self._start.lines:
                 continue
@@ -122,7 +125,7 @@ class FileReader:
             if self.stream.live and not _is_header(line):
                 if self._format_of(head):
                     break
-                if self._options.follow:
+                if self._following:
                     self._note(
                         "its format is not recognised yet; waiting for more lines, or name it with --format"
                     )

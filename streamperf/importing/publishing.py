@@ -26,7 +26,7 @@ from streamperf.settings import Settings
 JOURNAL_KEY = b"import"
 
 
-class _Record(NamedTuple):
+class Record(NamedTuple):
     topic: str
     partition: int
     value: bytes
@@ -41,27 +41,27 @@ async def publish(settings: Settings, importer: Importer) -> None:
     try:
         async with open_producer(settings, max_batch_size=2**18) as producer:
             while batch := await asyncio.to_thread(next, batches, None):
-                await _send(producer, settings, list(_records(batch, settings, partitions)))
+                await _send(producer, settings, list(batch_records(batch, settings, partitions)))
                 marks = [
-                    _Record("imports", 0, encode_json(at), keys[path]) for path, at in batch.bookmarks.items()
+                    Record("imports", 0, encode_json(at), keys[path]) for path, at in batch.bookmarks.items()
                 ]
                 await _send(producer, settings, marks)
     finally:
         importer.stop()
 
 
-def _records(batch: Batch, settings: Settings, partitions: int) -> Iterator[_Record]:
+def batch_records(batch: Batch, settings: Settings, partitions: int) -> Iterator[Record]:
     placed: dict[tuple[str, int], list[Event]] = defaultdict(list)
     for event in batch.events:
         placed[event_topic(event), partition_of(event_key(event), partitions)].append(event)
     for (topic, partition), events in placed.items():
         for value in _packed(events):
-            yield _Record(topic, partition, value)
+            yield Record(topic, partition, value)
     for bad in batch.rejected:
         partition = partition_of(bad.source, partitions)
         (entry,) = split(encode_msgpack(JournalEntry(rejected=[bad])))
-        yield _Record("journal", partition, entry, JOURNAL_KEY)
-        yield _Record("rejected", partition, ENCODERS[settings.encoding](bad))
+        yield Record("journal", partition, entry, JOURNAL_KEY)
+        yield Record("rejected", partition, ENCODERS[settings.encoding](bad))
 
 
 def _packed(events: list[Event]) -> list[bytes]:
@@ -72,7 +72,7 @@ def _packed(events: list[Event]) -> list[bytes]:
     return _packed(events[: len(events) // 2]) + _packed(events[len(events) // 2 :])
 
 
-async def _send(producer: AIOKafkaProducer, settings: Settings, records: list[_Record]) -> None:
+async def _send(producer: AIOKafkaProducer, settings: Settings, records: list[Record]) -> None:
     try:
         async with asyncio.timeout(settings.stall_timeout):
             receipts = [

@@ -22,8 +22,12 @@ def test_a_row_becomes_a_job_with_totals_over_its_processors():
     assert (record.queued, record.checkout, record.deliver) == (T + 10, T + 15, T + 115)
     assert (record.cores, record.usage, record.max_mem_usage) == (2, {"cpu": 63.38}, 4 * 2**20)
     assert record.attrs == {
-        "job_number": 1, "owner": "7", "group": "3", "queue": "1",
-        "req_cores": 2, "req_time": 3600,
+        "job_number": 1,
+        "owner": "7",
+        "group": "3",
+        "queue": "1",
+        "req_cores": 2,
+        "req_time": 3600,
     }
 
 

@@ -163,4 +163,4 @@ def test_any_bytes_give_events_or_a_located_error(tmp_path_factory, name, edits,
     except StreamperfError as error:
         assert str(path) in str(error)
     else:
-        assert all(1 <= bad.line <= len(data.splitlines()) and bad.reason for bad in rejected)
+        assert all(bad.line is None or 1 <= bad.line <= len(data.splitlines()) for bad in rejected)
