@@ -17,6 +17,9 @@ def find_job(paths: Sequence[Path], number: int, warn: Callable[[str], None]) ->
     others = re.compile(rb"(?:(?=%s(?!0*%s:)\d++:[^:]*+:-?\d++:\d).*+\n)*+" % (rb"[^:]*+:" * 5, digits))
     for path in paths:
         for block in blocks(path, BLOCK_BYTES):
+            # Searching backwards is the faster way for a short needle.
+            if block.rfind(digits) < 0:
+                continue
             for line in _lines_between(others, block):
                 if digits in line and not is_skipped(text := decode(line)):
                     try:

@@ -10,6 +10,8 @@ from streamperf.reports.qacct.frames import fields_of, select
 from streamperf.reports.qacct.query import KEYS, Query
 from streamperf.reports.qacct.summary import SUMS, Summary, summary_name
 
+FOLD_ROWS = 300_000
+
 _MAXIMA = ("ru_maxrss", "maxvmem")
 _JOB_NAMES = ("job_number", "owner", "job_name")
 _JOB_TIMES = ("submission_time", "start_time", "end_time")
@@ -29,7 +31,9 @@ class Totals:
         self._keys = ["period"] * bool(query.period) + [key for key in KEYS if key in query.group_by]
         self._sums = [*SUMS, *("ru_inblock", "records", "core_seconds") * extras]
         self._maxima = _MAXIMA * extras
-        self._totals: pl.DataFrame | None = None
+        # The totals so far, then the rows that are not yet in them.
+        self._frames: list[pl.DataFrame] = []
+        self._waiting = 0
         self._jobs: list[pl.DataFrame] = []
         self._last_time: int | None = None
 
@@ -42,32 +46,24 @@ class Totals:
     def add(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Count the rows that the query selects, and return them."""
         if self._extras:
-            frame = frame.with_columns(job=self._job(frame), records=1, core_seconds=_core_seconds())
+            frame = frame.with_columns(
+                job=self._job(frame), records=pl.lit(1, pl.Int64), core_seconds=_core_seconds()
+            )
         selected = select(frame, self._query)
         frame = selected.with_columns(period=self._period(selected)) if self._query.period else selected
         if self._extras:
             self._jobs.append(frame.select(key=self._key_hash(), job="job").unique())
-        frame = frame.select(*self._keys, *self._sums, *self._maxima)
-        # Each group's total so far goes first, and its sum carries on from there.
-        frame = frame if self._totals is None else pl.concat([self._totals, frame])
-        self._totals = (
-            frame.lazy()
-            .group_by(self._grouping().alias("key"), maintain_order=True)
-            .agg(
-                pl.col(self._keys).first(),
-                # A plain sum() adds in another order, and compensates.
-                pl.col(self._sums).cum_sum().last(),
-                pl.col(self._maxima).max(),
-            )
-            .drop("key")
-            .collect(engine="in-memory")
-        )
+        self._frames.append(frame.select(*self._keys, *self._sums, *self._maxima))
+        self._waiting += frame.height
+        # Folding costs something for every group, so many groups wait for more rows.
+        if self._waiting >= max(FOLD_ROWS, self._frames[0].height):
+            self._fold()
         return selected
 
     def summaries(self) -> list[Summary]:
-        if self._totals is None:
+        if not self._frames:
             return []
-        totals = self._totals
+        totals = self._fold()
         if self._extras and totals.height:
             totals = self._with_extras(totals)
         # The account is no sort key, and of two equal rows the later comes first.
@@ -78,6 +74,24 @@ class Totals:
             Summary(**{summary_name(name): value for name, value in (row | fixed).items()})
             for row in totals.iter_rows(named=True)
         ]
+
+    def _fold(self) -> pl.DataFrame:
+        """Each group's total so far comes first, and its sum carries on from there."""
+        totals = (
+            pl.concat(self._frames)
+            .lazy()
+            .group_by(self._grouping().alias("key"), maintain_order=True)
+            .agg(
+                pl.col(self._keys).first(),
+                # A plain sum() adds in another order, and compensates.
+                pl.col(self._sums).cum_sum().last(),
+                pl.col(self._maxima).max(),
+            )
+            .drop("key")
+            .collect(engine="in-memory")
+        )
+        self._frames, self._waiting = [totals], 0
+        return totals
 
     def _grouping(self) -> pl.Expr:
         keys = [pl.col(key).str.to_lowercase() if key == "hostname" else pl.col(key) for key in self._keys]

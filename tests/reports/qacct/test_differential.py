@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from streamperf.reports.qacct import frames, lookup
+from streamperf.reports.qacct import frames, lookup, totals
 from tests.formats.sge.lines import T, line, write
 
 VALUES = {
@@ -91,6 +91,7 @@ def test_output_and_exit_status_are_those_of_the_real_qacct(
     zone(["UTC", "EST5EDT,M3.2.0,M11.1.0"][seed % 2])
     # Several blocks to a file, so that totals are carried from one to the next.
     monkeypatch.setattr(frames, "BLOCK_BYTES", 30_000)
+    monkeypatch.setattr(totals, "FOLD_ROWS", 50)
     monkeypatch.setattr(lookup, "BLOCK_BYTES", 5_000)
     lines = [random_line(rng) for _ in range(rng.choice([5, 300, 300]))]
     for other in ("", "# " + lines[0], "#" + lines[0], lines[0][:90]):

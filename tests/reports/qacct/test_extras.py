@@ -6,7 +6,7 @@ import json
 import pytest
 
 from streamperf.formats.sge.record import FIELDS
-from streamperf.reports.qacct import frames, usage_report
+from streamperf.reports.qacct import frames, totals, usage_report
 from tests.formats.sge.lines import T, line, write
 
 SUMMARY_RECORD = {
@@ -31,6 +31,7 @@ YEAR = 365 * 86400
 @pytest.fixture(params=[100, 2**20], ids=["a block a line", "one block"])
 def accounting(request, tmp_path, monkeypatch):
     monkeypatch.setattr(frames, "BLOCK_BYTES", request.param)
+    monkeypatch.setattr(totals, "FOLD_ROWS", 1)
     hour = {"end": T + 3610, "slots": 4, "granted_pe": "mpi"}
     return write(
         tmp_path / "accounting",
