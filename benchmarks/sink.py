@@ -1,6 +1,6 @@
 """What the sink costs behind a real broker, and what reading its folder costs.
 
-    python benchmarks/sink.py [--jobs N] [--broker HOST:PORT] [TRACE...]
+    python -m benchmarks.sink [--jobs N] [--broker HOST:PORT] [TRACE...]
 
 The workers' core fills the journal first, from the seeded workload at two sizes and from any traces given.
 Then a real `streamperf sink` drains it. Its start-up is left out.
@@ -8,11 +8,11 @@ Then a real `streamperf sink` drains it. Its start-up is left out.
 
 import argparse
 import asyncio
+import gc
 import itertools
 import os
 import re
 import subprocess
-import sys
 import tempfile
 import time
 import uuid
@@ -21,8 +21,6 @@ from pathlib import Path
 
 import psutil
 from msgspec.structs import replace
-
-sys.path[0] = str(Path(__file__).resolve().parents[1])
 
 from benchmarks.workload import job_events
 from streamperf.importing.importer import Importer
@@ -50,9 +48,9 @@ def chunks(events):
 
 
 async def fill_journal(settings, events):
-    """Returns the number of events and of journal entries."""
+    """Returns the number of events and of journal entries, and the core's own CPU seconds."""
     partitions = await ensure_topics(settings)
-    count = entries = 0
+    count = entries = core = 0
     async with open_producer(settings) as producer:
 
         async def send(checkpoints):
@@ -67,10 +65,13 @@ async def fill_journal(settings, events):
         with closing(SimulatedCluster(settings, time.time())) as cluster:
             for chunk in chunks(events):
                 count += len(chunk)
+                began = time.thread_time()
                 cluster.apply(chunk)
-                await send(cluster.checkpoints())
+                checkpoints = list(cluster.checkpoints())
+                core += time.thread_time() - began
+                await send(checkpoints)
             await send(cluster.end_input(time.time()))
-    return count, entries
+    return count, entries, core
 
 
 def peak_megabytes(pid):
@@ -87,7 +88,7 @@ def entries_in(folder):
 
 
 def drain(name, settings, folder, events):
-    count, entries = asyncio.run(fill_journal(settings, events))
+    count, entries, core = asyncio.run(fill_journal(settings, events))
     sink = Child(command_line("sink", "--out", folder), env=environment(settings), stderr=subprocess.PIPE)
     try:
         process = psutil.Process(sink.pid)
@@ -108,6 +109,7 @@ def drain(name, settings, folder, events):
         state = books.state
         assert sum(not line.startswith("#") for line in gwf) == state.attempts > 0
     print(f"{name}: {count:,} events, {state.attempts:,} attempts, {state.jobs:,} jobs")
+    print(f"  the workers' core alone, without Kafka: {count / core:,.0f} events a CPU-second")
     print(
         f"  sink: {count / busy:,.0f} events, {state.attempts / busy:,.0f} attempts and {state.jobs / busy:,.0f} jobs "
         f"a CPU-second ({busy / count * 1e6:.1f} us an event); {wall:.1f} s; {memory:.0f} MB; idle {idle:.1f}% "
@@ -152,6 +154,7 @@ def main():
     parser.add_argument("--jobs", type=int, default=50_000, help="of ten workunits; 0 for the traces alone")
     parser.add_argument("--broker", help="instead of a throw-away local Kafka")
     options = parser.parse_args()
+    gc.set_threshold(100_000, 10, 100)  # as in a worker
     sizes = (options.jobs // 10, options.jobs) if options.jobs else ()
     inputs = {
         f"{jobs:,} jobs of ten workunits": (parse_event(fields, time.time()) for fields in job_events(jobs))

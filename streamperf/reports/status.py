@@ -99,6 +99,7 @@ async def wait_until_caught_up(
 
 
 async def _catch_up(probe: Probe) -> AsyncIterator[Waiting]:
+    said_before = {sink.id: sink.time for sink in await probe.sinks()}
     ends = None
     for _ in range(_MOST_LOOKS):
         seen, ends = ends, await probe.ends(probe.input)
@@ -111,9 +112,12 @@ async def _catch_up(probe: Probe) -> AsyncIterator[Waiting]:
         yield Waiting("the workers' counters")
     ends = await probe.ends(probe.journal)
     while True:
-        live = [sink for sink in await probe.sinks() if sink.live(time.time())]
+        sinks = await probe.sinks()
+        # A recent word is not enough: that sink may have died since, and its folder been restored.
+        heard = [sink for sink in sinks if sink.time != said_before.get(sink.id) and not sink.stopped]
+        live = [sink for sink in sinks if sink in heard or sink.live(time.time())]
         lag = sum(_sink_lags(ends, live).values())
-        if live and not lag:
+        if heard and not lag:
             return
         yield Waiting("the sink" if live else "a sink to start", lag)
 

@@ -1,5 +1,6 @@
 """A cluster's status, and what is wrong in it, each with what to do. No Kafka."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Literal
 
@@ -51,6 +52,21 @@ class Status(Struct, kw_only=True):
     latest_rejects: list[RejectSummary] = []
     # The live sinks, or else the one that spoke last.
     sinks: list[SinkProgress] = []
+
+    @property
+    def rejected(self) -> Counter[str]:
+        """By kind. Workers know of their own first, and only a sink knows of importers'."""
+        counts = Counter(self.counters.scheduler.rejected if self.counters else {})
+        for sink in self.sinks:
+            counts |= Counter(sink.rejected)
+        return +counts
+
+    @property
+    def unsealed(self) -> int:
+        """Jobs that have ended, and that no sink has had."""
+        jobs = self.counters.value.get("jobs", {}) if self.counters else {}
+        ended: int = sum(jobs.get(state, 0) for state in ("finished", "failed", "canceled"))
+        return max(0, ended - max((sink.jobs for sink in self.sinks), default=0))
 
 
 def diagnose(status: Status) -> list[Finding]:
@@ -149,8 +165,8 @@ def _of_input(status: Status) -> Iterator[Finding]:
             f"Retention deleted {lost:,} input records before a worker read them.",
             "Publish or import that period again, since repeats change nothing, and raise the topics' retention.",
         )
-    if health and any(health.rejected.values()):
-        kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(health.rejected.items()) if count)
+    if status.rejected:
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in sorted(status.rejected.items()))
         yield Finding(
             "warning",
             "rejects",

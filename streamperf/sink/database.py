@@ -78,6 +78,7 @@ class FolderState(msgspec.Struct, kw_only=True):
     gwf_rows: int = 0
     # By file, the lines that a later revision would write differently, or not at all.
     corrected: dict[str, int] = {}
+    rejected: dict[str, int] = {}
 
 
 def open_for_writing(folder: Path) -> sqlite3.Connection:
@@ -85,8 +86,8 @@ def open_for_writing(folder: Path) -> sqlite3.Connection:
     try:
         version = _version(db, folder)
         db.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -32000;"
-            "PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 67108864"
+            "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+            "PRAGMA cache_size = -32000; PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 67108864"
         )
         if not version:
             db.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version = {FOLDER_VERSION};")

@@ -16,6 +16,8 @@ from streamperf.sink.history import add_deltas
 
 HEADERS = {PERF: b"", ACCOUNTING: sge.HEADER.encode(), GWF: gwf.HEADER.encode(), REJECTED: b""}
 
+# A wide job can seal all its attempts in one entry.
+_ATTEMPTS_AT_ONCE = 2000
 # Stands for a null attempt, because SQL's nulls are never equal. No event can give this number.
 _NO_ATTEMPT = -(2**63)
 _INSERT = (
@@ -45,9 +47,11 @@ class Ledger:
         for entry in entries:
             for key in entry.withdrawn:
                 self._withdraw(key)
-            self._add_attempts(entry.attempts)
-            for encoded in entry.jobs:
-                self._add_job(encoded)
+            for start in range(0, len(entry.attempts), _ATTEMPTS_AT_ONCE):
+                self._add_attempts(entry.attempts[start : start + _ATTEMPTS_AT_ONCE])
+            for reject in entry.rejected:
+                self._state.rejected[reject.kind] = self._state.rejected.get(reject.kind, 0) + 1
+            self._add_jobs(entry.jobs)
         add_deltas(self._db, (delta for entry in entries for delta in entry.deltas))
         self._state.entries += len(entries)
         return {
@@ -115,27 +119,36 @@ class Ledger:
         if record.attempt is not None:
             self._accounting.append(sge.format_line(record))
 
-    def _add_job(self, encoded: bytes) -> None:
-        perf = decode_record(encoded, JobPerf)
-        self._perf.append(encode_json(perf))
+    def _add_jobs(self, encoded: Sequence[bytes]) -> None:
+        summaries, perfs = [], []
+        for data in encoded:
+            perf = decode_record(data, JobPerf)
+            self._perf.append(encode_json(perf))
+            serial = self._serial_for(perf)
+            perfs.append((serial, data))
+            summaries.append(_summary(perf, serial, self._state.attempts))
+        self._db.executemany(f"INSERT INTO jobs VALUES ({', '.join('?' * 15)})", summaries)
+        self._db.executemany("REPLACE INTO perfs VALUES (?, ?)", perfs)
+
+    def _serial_for(self, perf: JobPerf) -> int:
+        """That of the earlier revision, whose row goes, or else a new one."""
         serial, end, revision = self._db.execute(
-            "SELECT max(serial), end, revision FROM jobs WHERE job = ?", [perf.job]
+            "SELECT max(serial), end, revision FROM jobs WHERE job = ?", (perf.job,)
         ).fetchone()
         if serial is not None and perf.revision > revision:
             self._db.execute("DELETE FROM jobs WHERE end = ? AND serial = ?", (end, serial))
-        else:
-            serial = self._state.jobs = self._state.jobs + 1
-        number, name = str(perf.attrs.get("job_number", "")), str(perf.attrs.get("name", ""))
-        sampled = xxh3_64_intdigest(perf.job.encode()) % SAMPLE_EVERY == 0
-        self._db.execute(
-            "INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (
-                *(perf.end, serial, perf.job, number, name, perf.owner, perf.status),
-                *(perf.queued, perf.start, perf.resp, perf.tasks, perf.workunits, perf.revision),
-                *(self._state.attempts, int(sampled)),
-            ),
-        )
-        self._db.execute("REPLACE INTO perfs VALUES (?, ?)", (serial, encoded))
+            return int(serial)
+        self._state.jobs += 1
+        return self._state.jobs
+
+
+def _summary(perf: JobPerf, serial: int, last_attempt: int) -> tuple[Any, ...]:
+    number, name = str(perf.attrs.get("job_number", "")), str(perf.attrs.get("name", ""))
+    sampled = xxh3_64_intdigest(perf.job.encode()) % SAMPLE_EVERY == 0
+    return (
+        *(perf.end, serial, perf.job, number, name, perf.owner, perf.status, perf.queued, perf.start),
+        *(perf.resp, perf.tasks, perf.workunits, perf.revision, last_attempt, int(sampled)),
+    )
 
 
 def _outdated_files(known: _Known) -> list[str]:

@@ -22,6 +22,9 @@ class SinkProgress(Struct, kw_only=True):
     # The journal before these offsets is in the files, by partition.
     offsets: dict[int, int]
     gaps: list[Gap]
+    # What the files have had: sealed jobs, and rejects by kind, importers' included.
+    jobs: int
+    rejected: dict[str, int]
     # By file, the lines that a later revision would write differently, or not at all.
     corrected_lines: dict[str, int]
     # Why the sink cannot go on, or why it stopped.

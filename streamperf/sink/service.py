@@ -1,6 +1,7 @@
 """The sink as a role: follows the journal into a folder, through broker restarts and full disks."""
 
 import asyncio
+import gc
 import logging
 import signal
 import socket
@@ -37,6 +38,8 @@ async def run_sink(
     settings: Settings, out: Path, health: str | None = None, accept_gaps: bool = False
 ) -> None:
     """Run until SIGTERM or SIGINT."""
+    # A batch is a great many small objects and no cycles, which the collector would scan again and again.
+    gc.set_threshold(100_000, 10, 100)
     vitals = Vitals(settings.stall_timeout)
     with Folder(out) as folder:
         vitals.start(health)
@@ -190,6 +193,8 @@ class Sink:
             stopped=stopped,
             offsets=self._written.offsets,
             gaps=self._written.gaps,
+            jobs=self._written.jobs,
+            rejected=self._written.rejected,
             corrected_lines=self._written.corrected,
             error=error.encode(errors="replace").decode(),
         )

@@ -27,7 +27,7 @@ def attempt(job="a", encode=encode_msgpack, **fields):
         "bag": False,
         "cores": 2,
     }
-    who = {"owner": "ana", "client_id": "n1", "attrs": {"owner": "ana"}}
+    who = {"owner": fields.get("attrs", {}).get("owner", "ana"), "client_id": "n1", "attrs": {"owner": "ana"}}
     return encode(AttemptRecord(v=1, job=job, **ran | plain | who | fields))
 
 

@@ -69,7 +69,9 @@ def _lines(status: "Status") -> Iterator[str]:
         if counters.as_of:
             yield f"counters  as of {age(status.time - counters.as_of)} ago"
     for sink in status.sinks:
-        yield f"sink      {sink.host}:{sink.folder}, heard {age(status.time - sink.time)} ago"
+        yield f"sink      {sink.host}:{sink.folder}, {sink.jobs:,} jobs, heard {age(status.time - sink.time)} ago"
+    if status.ok and status.unsealed and not any(partition.sink_lag for partition in status.partitions):
+        yield f"sealing   {status.unsealed:,} ended jobs reach perf.jsonl after `grace`, or `job_idle` if no job.end came"
     for reject in status.latest_rejects:
         yield f"rejected  {age(status.time - reject.time)} ago, from {reject.source}: {reject.reason[:200]}"
     if lagging := [partition for partition in status.partitions if partition.input_lag or partition.sink_lag]:
