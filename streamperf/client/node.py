@@ -6,6 +6,7 @@ import signal
 import time
 
 from streamperf.client.publisher import Publisher
+from streamperf.client.signals import wait_for_signal
 from streamperf.model.events import NodeState
 
 _STATE_ON: dict[int, NodeState] = {signal.SIGUSR1: "draining", signal.SIGUSR2: "online"}
@@ -24,7 +25,7 @@ def report_until_stopped(
     Each status bears the time at which it was due, because workers fold exactly regular ones into one interval.
     """
     signals = {*_STATE_ON, *_STOPS}
-    signal.pthread_sigmask(signal.SIG_BLOCK, signals)
+    signal.pthread_sigmask(signal.SIG_BLOCK, {*signals, signal.SIGALRM})
     period = max(1, round(heartbeat * 1000))
 
     def report(millis: int, state: NodeState, heartbeat: float | None = period / 1000) -> None:
@@ -32,7 +33,7 @@ def report_until_stopped(
 
     report(last := _millis(), state)
     while True:
-        caught = signal.sigtimedwait(signals, min(period, max(0, last + period - _millis())) / 1000)
+        caught = wait_for_signal(signals, min(period, last + period - _millis()) / 1000)
         if caught is None:
             # After a suspend, the beats that were missed stay missed.
             if due := max(0, _millis() - last) // period:

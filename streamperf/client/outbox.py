@@ -21,6 +21,8 @@ MAX_BATCH_BYTES = 2_000_000
 MAX_QUEUED_BYTES = 32_000_000
 MAX_RETRY_SECONDS = 15.0
 IDLE_SECONDS = 120.0
+# How often a publisher that is running looks for what other processes have spooled.
+SPOOL_LOOK_SECONDS = 60.0
 
 
 class Totals(NamedTuple):
@@ -124,19 +126,35 @@ class Outbox:
 
     def _run(self) -> None:
         transport = Transport(self._settings)
-        backlog = True
+        backlog, looked_at = True, time.monotonic()
         while work := self._next_batch(backlog):
             batch, until = work
             try:
-                with self._spool.claim() as claim:
-                    transport.send(batch + claim.parcels)
+                if batch:
+                    transport.send(batch)
+                    backlog |= self._succeeded(until)
             except Exception as error:
-                log.debug("sending failed", exc_info=True)
-                backlog = self._failed(str(error) or repr(error))
-            else:
-                self._succeeded(until)
-                backlog = bool(claim.segments)
+                backlog = self._failed(error)
+                continue
+            if backlog or time.monotonic() > looked_at + SPOOL_LOOK_SECONDS:
+                backlog, looked_at = (
+                    self._send_spooled(transport, broker_answers=bool(batch)),
+                    time.monotonic(),
+                )
         transport.close()
+
+    def _send_spooled(self, transport: Transport, broker_answers: bool) -> bool:
+        """Send some of the spool, and say whether to come back for more."""
+        try:
+            with self._spool.claim() as claim:
+                transport.send(claim.parcels)
+        except Exception as error:
+            if not broker_answers:
+                return self._failed(error)
+            # What the broker refuses of older events must not send new ones to the spool as well.
+            log.warning("streamperf: events stay in %s: %s", self._spool.folder, error)
+            return False
+        return self._succeeded(0) or bool(claim.segments)
 
     def _next_batch(self, backlog: bool) -> tuple[list[Parcel], int] | None:
         """The next events to send, and the number of the one after them. None ends the thread."""
@@ -159,18 +177,22 @@ class Outbox:
                 count += 1
             return self._queue[:count], self._settled + count
 
-    def _succeeded(self, until: int) -> None:
+    def _succeeded(self, until: int) -> bool:
+        """Let go of the events numbered below `until`, and say whether an outage just ended."""
         with self._lock:
+            recovered = self._failures > 0
             self._failures, self._answered_at = 0, time.monotonic()
             # A flush that gave up may have spooled them meanwhile. They are then sent twice, which is harmless.
             count = max(0, until - self._settled)
             self.totals = self.totals._replace(sent=self.totals.sent + count)
             self._remove(count)
+            return recovered
 
-    def _failed(self, reason: str) -> bool:
+    def _failed(self, error: Exception) -> bool:
         """Spool the queue, and say whether to try again."""
+        log.debug("sending failed", exc_info=error)
         with self._lock:
-            self._divert(reason)
+            self._divert(str(error) or repr(error))
             self._failures += 1
             # Jitter keeps a whole cluster from coming back in the same instant.
             pause = min(MAX_RETRY_SECONDS, 0.5 * 2 ** min(self._failures, 10)) * _jitter.uniform(0.5, 1)

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
+from streamperf.client.signals import wait_for_signal
 from streamperf.text import printable
 
 _PR_SET_PDEATHSIG = 1
@@ -44,7 +45,7 @@ class Command:
 
     def relay_signal(self, timeout: float) -> None:
         """Wait for one signal, such as that of a child's end, and pass it on if the command has not had it."""
-        caught = signal.sigtimedwait(_SIGNALS, max(0.0, timeout))
+        caught = wait_for_signal(_SIGNALS, timeout)
         if caught is None or caught.si_signo == signal.SIGCHLD or caught.si_pid in (self._parent, self.pid):
             return
         # A terminal signals its whole foreground group, but tells only the session's leader of a hang-up.

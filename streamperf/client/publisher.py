@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, Self, get_type_hints
 
 import msgspec
 
@@ -24,7 +24,12 @@ from streamperf.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_KNOWN_ATTRS = attributes.Attrs.__optional_keys__
+# Several times as fast to check against as the TypedDict itself.
+_KnownAttrs = msgspec.defstruct(
+    "KnownAttrs",
+    [(name, kind, None) for name, kind in get_type_hints(attributes.Attrs, include_extras=True).items()],
+    forbid_unknown_fields=True,
+)
 
 
 class BasePublisher(EventCalls):
@@ -80,9 +85,10 @@ class BasePublisher(EventCalls):
         except (msgspec.ValidationError, UnicodeError):
             event = parse_event({**arguments, "type": kind.__struct_config__.tag}, now)
         attrs = arguments.get("attrs")
-        self._add(event, now, typed=not attrs)
-        if attrs and not attrs.keys() <= _KNOWN_ATTRS:
-            for key in attrs.keys() - _KNOWN_ATTRS:
+        typed = not attrs or _all_known(attrs)
+        self._add(event, now, typed)
+        if attrs and not typed:
+            for key in attrs:
                 _warn_if_unknown(key)
 
     def _add(self, event: Event, now: float, typed: bool = False) -> None:
@@ -139,9 +145,17 @@ class AsyncPublisher(BasePublisher):
         await self.close()
 
 
+def _all_known(attrs: Attrs) -> bool:
+    try:
+        msgspec.convert(attrs, _KnownAttrs)
+    except (msgspec.ValidationError, UnicodeError):
+        return False
+    return True
+
+
 @lru_cache(maxsize=256)
 def _warn_if_unknown(key: str) -> None:
-    if not key.startswith(attributes.USER_PREFIX):
+    if key not in _KnownAttrs.__struct_fields__ and not key.startswith(attributes.USER_PREFIX):
         log.warning(
             "streamperf: the attr %r is unknown, and left out. Name your own like %r.", key, f"x_{key}"
         )

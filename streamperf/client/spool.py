@@ -1,7 +1,7 @@
 """Events that wait on disk for a broker.
 
 Each cluster has a folder of segments. A segment is a stream of MessagePack values: `{"v": 1}`, then
-`[topic, key, event, crc32 of event]` for each event. Only the process that made a segment appends to it, so a
+`[topic, key, event, crc32 of key and event]` for each event. Only the process that made a segment appends to it, so a
 crash can tear nothing but its last record. Whoever holds a segment's lock may send it and then delete it.
 """
 
@@ -75,19 +75,14 @@ class Spool:
                 try:
                     data = locks.enter_context(_locked(path, "r+b")).read()
                     parcels, damaged = _read(data, path)
+                    if damaged:
+                        _set_aside(path, data, len(parcels))
                 except (BlockingIOError, FileNotFoundError):
                     continue  # Another process has it.
                 except (OSError, NewerFormat) as error:
                     log.warning("streamperf: %s", error)
                     self.refused[path] = error
                     continue
-                if damaged:
-                    path.with_suffix(".damaged").write_bytes(data)
-                    log.warning(
-                        "streamperf: only %d events of %s can be read; a copy stays beside it as .damaged",
-                        len(parcels),
-                        path,
-                    )
                 claim.parcels.extend(parcels)
                 claim.segments.append(path)
                 size += len(data)
@@ -196,7 +191,7 @@ def _records(parcels: Sequence[Parcel], start: int, room: int) -> list[bytes]:
     records, size = [], 0
     for index in range(start, len(parcels)):
         topic, key, event = parcels[index]
-        record = pack((topic, key, event, zlib.crc32(event)))
+        record = pack((topic, key, event, _checksum(key, event)))
         if size >= SEGMENT_BYTES or size + len(record) > room:
             break
         records.append(record)
@@ -213,7 +208,9 @@ def _read(data: bytes, path: Path) -> tuple[list[Parcel], bool]:
     try:
         for value in values:
             match value:
-                case ["events" | "nodes" as topic, str(key), bytes(event), crc] if crc == zlib.crc32(event):
+                case ["events" | "nodes" as topic, str(key), bytes(event), crc] if crc == _checksum(
+                    key, event
+                ):
                     parcels.append((topic, key, event))
                 case {"v": int(version)} if not parcels and not damaged:
                     if version > SPOOL_VERSION:
@@ -223,6 +220,16 @@ def _read(data: bytes, path: Path) -> tuple[list[Parcel], bool]:
     except (ValueError, TypeError, msgpack.UnpackException):
         damaged = True
     return parcels, damaged
+
+
+def _checksum(key: str, event: bytes) -> int:
+    return zlib.crc32(key.encode() + event)
+
+
+def _set_aside(path: Path, data: bytes, readable: int) -> None:
+    copy = path.with_suffix(".damaged")
+    copy.write_bytes(data)
+    log.warning("streamperf: only %d events of a spool file can be read. It is kept as %s", readable, copy)
 
 
 def _number(text: bytes) -> int:

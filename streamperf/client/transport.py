@@ -2,9 +2,10 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack, suppress
 
+import msgpack
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
@@ -86,17 +87,15 @@ class Transport:
                 self._partitions[topic] = len(partitions)
 
     async def _produce(self, producer: AIOKafkaProducer, parcels: Iterable[Parcel]) -> None:
-        by_key: defaultdict[tuple[str, str], list[bytes]] = defaultdict(list)
-        for topic, key, event in parcels:
-            by_key[topic, key].append(event)
-        by_partition: defaultdict[tuple[str, int], list[str]] = defaultdict(list)
-        for topic, key in by_key:
-            by_partition[topic, partition_of(key, self._partitions[topic])].append(key)
-        receipts = []
-        for (topic, partition), keys in by_partition.items():
-            only_key = keys[0].encode() if len(keys) == 1 else None
-            for record in pack_events(event for key in keys for event in by_key[topic, key]):
-                receipts.append(await producer.send(self._settings.topic(topic), record, only_key, partition))
+        by_partition: defaultdict[tuple[str, int], list[Parcel]] = defaultdict(list)
+        for parcel in parcels:
+            topic, key, _ = parcel
+            by_partition[topic, partition_of(key, self._partitions[topic])].append(parcel)
+        receipts = [
+            await producer.send(self._settings.topic(topic), record, record_key, partition)
+            for (topic, partition), neighbours in by_partition.items()
+            for record_key, record in _records(neighbours)
+        ]
         await asyncio.gather(*receipts)
 
     async def _disconnect(self) -> None:
@@ -107,3 +106,15 @@ class Transport:
             await asyncio.wait_for(self._open.aclose(), 0.1)
         if producer is not None:
             await producer.client.close()
+
+
+def _records(parcels: Sequence[Parcel]) -> Iterator[tuple[bytes | None, bytes]]:
+    """Keys and values. A record has a key if all its events have the same."""
+    start = 0
+    for record in pack_events([event for _, _, event in parcels]):
+        header = msgpack.Unpacker()
+        header.feed(record[:5])
+        stop = start + header.read_array_header()
+        key = parcels[start][1]
+        yield key.encode() if all(parcel[1] == key for parcel in parcels[start:stop]) else None, record
+        start = stop

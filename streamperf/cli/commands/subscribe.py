@@ -54,4 +54,8 @@ def command(
     records = subscribe(
         name, settings=settings, group=group, from_start=from_start, until_end=until_end, deletions=deletions
     )
-    print_lines(records, sys.stdout.fileno(), jobs, owners, awe=dialect == "awe")
+    try:
+        print_lines(records, sys.stdout.fileno(), jobs, owners, awe=dialect == "awe")
+    except KeyboardInterrupt:
+        # Being stopped is the normal end of a subscription that has no other.
+        sys.exit(130 if until_end else 0)

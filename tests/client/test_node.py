@@ -1,0 +1,41 @@
+import os
+import signal
+import socket
+import time
+
+from tests.client.topics import published
+from tests.support import streamperf, wait_for
+
+
+def test_heartbeats_are_exactly_regular_and_signals_change_the_state(cluster, spawn):
+    def statuses():
+        return sorted(published(cluster, "nodes"), key=lambda event: event["time"])
+
+    process = spawn("node", "--heartbeat", "0.05", settings=cluster)
+    wait_for(lambda: len(statuses()) > 2)
+    process.send_signal(signal.SIGSTOP)
+    time.sleep(0.2)
+    process.send_signal(signal.SIGCONT)
+    resumed = time.time()
+    wait_for(lambda: statuses()[-1]["time"] > resumed)
+    process.send_signal(signal.SIGUSR1)
+    wait_for(lambda: statuses()[-1]["state"] == "draining")
+    process.terminate()
+    assert process.wait(60) == 0
+
+    *beats, last = statuses()
+    assert len({round(beat["time"] * 1000) % 50 for beat in beats if beat["state"] == "online"}) == 1
+    assert {(beat["node"], beat["cores"], beat["heartbeat"]) for beat in beats} == {
+        (socket.gethostname(), len(os.sched_getaffinity(0)), 0.05)
+    }
+    assert last["state"] == "offline" and "heartbeat" not in last
+
+
+def test_a_node_is_removed_and_a_pool_weighted_by_one_event_each(cluster):
+    streamperf("node", "--name", "n1", "--cores", "8", "--state", "removed", settings=cluster, check=True)
+    streamperf("pool", "bio", "--weight", "2.5", settings=cluster, check=True)
+    events = sorted(published(cluster, "nodes"), key=lambda event: event.pop("time"))
+    assert events == [
+        {"type": "node.status", "node": "n1", "state": "removed", "cores": 8},
+        {"type": "pool.weight", "pool": "bio", "weight": 2.5},
+    ]
