@@ -118,8 +118,8 @@ def _events(record: Record, source: str, end: int) -> list[Event]:
 def _job_id(record: Record, source: str, submitted: int) -> str:
     """Numbers are reused, and the exact submission time differs between the records of one job."""
     month = time.strftime("%Y%m", time.gmtime(max(0, submitted)))
-    whose = zlib.crc32(f"{record.owner}\n{record.job_name}".encode())
-    return f"{source}-{record.job_number}-{month}-{whose:08x}"
+    checksum = zlib.crc32(f"{month}\n{record.owner}\n{record.job_name}".encode())
+    return f"{source}:{record.job_number}:{checksum:08x}"
 
 
 def _attempt(record: Record) -> int:

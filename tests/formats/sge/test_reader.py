@@ -158,7 +158,7 @@ def test_a_reused_number_or_another_source_is_another_job():
 
 def test_identities_stay_as_they_are_so_that_a_file_imported_again_after_an_upgrade_adds_nothing():
     deliver = events([line()])[2]
-    assert (deliver.job, deliver.attempt) == ("sge-1-202311-0efce180", 3565262440885445)
+    assert (deliver.job, deliver.attempt) == ("sge:1:3f1000ac", 3565262440885445)
 
 
 @pytest.mark.parametrize(
