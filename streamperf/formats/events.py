@@ -9,7 +9,7 @@ from streamperf.model.codec import is_msgpack
 from streamperf.model.intake import decode_events
 
 _TYPE = re.compile(r'\s*([\[{].*?)?"type"\s*:\s*"(job|task|work|node|pool)\.')
-_SPREAD_OVER_LINES = re.compile(r"\s*(\[\s*\{?|\{)\s*")
+_INDENTED_STARTS = ("[", "{", "[{")
 
 
 def recognise(head: Sequence[str]) -> bool:
@@ -21,7 +21,7 @@ def read(lines: Iterable[str], options: ReadOptions) -> Iterator[Row | Problem]:
     for number, line in enumerate(lines, 1):
         if not (text := line.strip().removeprefix("\ufeff")):
             continue
-        if number == 1 and _SPREAD_OVER_LINES.fullmatch(text):
+        if number == 1 and text.replace(" ", "") in _INDENTED_STARTS:
             raise UnreadableFile(
                 "its JSON is spread over several lines, and events are read one a line. "
                 "Convert it with: jq -c 'if type == \"array\" then .[] else . end'"
@@ -34,6 +34,8 @@ def read(lines: Iterable[str], options: ReadOptions) -> Iterator[Row | Problem]:
         if events:
             yield Row(number, events)
         for refusal in refusals:
-            reason = refusal.reason.replace("neither MessagePack nor JSON", "not JSON")
+            reason = refusal.reason.replace("neither MessagePack nor JSON", "not JSON").replace(
+                "line 1 column", "column"
+            )
             place = "" if refusal.position is None else f"event {refusal.position + 1} of the list: "
             yield Problem(number, place + reason, refusal.data.decode(errors="surrogateescape"))

@@ -100,23 +100,22 @@ class _Trace:
     def __init__(self, options: ReadOptions) -> None:
         self._options = options
         self._header: dict[str, str] = {}
-        self._started = False
+        # The header's lines since the last row.
+        self._unsettled: dict[str, str] = {}
         self._machine = ""
         self._origin = 0
         self._width = _WIDTH
 
     def read_comment(self, line: str) -> None:
         if match := _HEADER_LINE.match(line):
-            if self._started:
-                self._header, self._started = {}, False
-            self._header.setdefault(match[1].lower(), match[2].strip(' \t,;|"'))
+            self._unsettled.setdefault(match[1].lower(), match[2].strip(' \t,;|"'))
 
     def read_row(self, line_number: int, line: str) -> list[Row]:
         cells = _split(line)
         numbers = parse_numbers(cells[:_WIDTH], SWF_FIELDS)
         if numbers[1] < 0:
             raise ValueError(f"SubmitTime is {numbers[1]}, so the job cannot be placed in time")
-        machine = [] if self._started else self._start(numbers[1], len(cells))
+        machine = self._start(numbers[1], len(cells)) if self._unsettled or not self._machine else []
         # Some traces add columns of their own. In any other, a further number means that fields have shifted.
         if len(cells) not in (_WIDTH, self._width) and _WHOLE.fullmatch(cells[_WIDTH]):
             raise ValueError(f"an SWF row has {_WIDTH} fields, and this one has {len(cells)}")
@@ -133,12 +132,14 @@ class _Trace:
 
     def _start(self, first_submit: float, width: int) -> list[Event]:
         """Settle what the header means, and return the events that describe the machine."""
+        is_new = self._unsettled.keys() & self._header.keys()
+        self._header = self._unsettled if is_new else self._header | self._unsettled
         start, latest = self._whole("unixstarttime"), time.time() + MAX_FUTURE_SECONDS
         if start > latest:
             raise UnreadableFile(f"its `; UnixStartTime:` {start} is in the future; it must be in seconds")
         if first_submit > latest:
             raise ValueError(f"SubmitTime {first_submit} is in the future; it must be in seconds")
-        self._started, self._width = True, width
+        self._unsettled, self._width = {}, width
         if width > _WIDTH:
             self._options.note(f"rows have {width} fields; those after SWF's {_WIDTH} are ignored")
         self._origin = 0 if first_submit >= _ABSOLUTE_FROM else start

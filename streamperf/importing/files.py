@@ -145,7 +145,10 @@ class FileReader:
         for line in lines:
             self._last_line = line
             yield line
-            self._done.add(line)
+            if self._following:
+                self._done.add(line)
+            else:
+                self._done.lines += 1
 
 
 def _is_header(line: str) -> bool:

@@ -3,7 +3,8 @@
 import asyncio
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 from aiokafka import AIOKafkaProducer, TopicPartition
@@ -24,6 +25,7 @@ from streamperf.settings import Settings
 
 # Tells the sink that a journal record stands alone, even between the pieces of a worker's entry.
 JOURNAL_KEY = b"import"
+_CLOSING_SECONDS = 2
 
 
 class Record(NamedTuple):
@@ -38,24 +40,44 @@ async def publish(settings: Settings, importer: Importer) -> None:
     partitions = await ensure_topics(settings)
     keys = {path: _bookmark_key(path, importer.options.source) for path in importer.followed}
     batches = importer.batches(await _load_bookmarks(settings, keys) if keys else None)
+    loop = asyncio.get_running_loop()
     try:
-        async with open_producer(settings, max_batch_size=2**18) as producer:
-            while batch := await asyncio.to_thread(next, batches, None):
-                await _send(producer, settings, list(batch_records(batch, settings, partitions)))
-                marks = [
-                    Record("imports", 0, encode_json(at), keys[path]) for path, at in batch.bookmarks.items()
-                ]
-                await _send(producer, settings, marks)
+        async with (
+            asyncio.timeout(None) as closing,
+            open_producer(settings, max_batch_size=2**18) as producer,
+        ):
+            try:
+                while batch := await asyncio.to_thread(next, batches, None):
+                    await _send(producer, settings, batch_records(batch, settings, partitions))
+                    for path, bookmark in batch.bookmarks.items():
+                        await _send(
+                            producer, settings, [Record("imports", 0, encode_json(bookmark), keys[path])]
+                        )
+            except BaseException:
+                # Closing waits for what is unsent, which is for ever if the broker is gone.
+                closing.reschedule(loop.time() + _CLOSING_SECONDS)
+                raise
+    except (KafkaError, TimeoutError) as error:
+        reason = str(error) or f"no answer for {settings.stall_timeout:g} s"
+        raise StreamperfError(
+            f"Kafka at {settings.broker} stopped taking events ({reason}). "
+            "Run the same import again once it is back: what was already sent counts once."
+        ) from None
     finally:
         importer.stop()
 
 
 def batch_records(batch: Batch, settings: Settings, partitions: int) -> Iterator[Record]:
     placed: dict[tuple[str, int], list[Event]] = defaultdict(list)
-    for event in batch.events:
-        placed[event_topic(event), partition_of(event_key(event), partitions)].append(event)
-    for (topic, partition), events in placed.items():
-        for value in _packed(events):
+    # A job's events mostly follow one another, and are then placed in one step.
+    for job, events in groupby(batch.events, lambda event: getattr(event, "job", None)):
+        if job is not None:
+            placed["events", partition_of(job, partitions)] += events
+        else:
+            for event in events:
+                placed[event_topic(event), partition_of(event_key(event), partitions)].append(event)
+    for (topic, partition), together in placed.items():
+        for value in _packed(together):
             yield Record(topic, partition, value)
     for bad in batch.rejected:
         partition = partition_of(bad.source, partitions)
@@ -72,20 +94,13 @@ def _packed(events: list[Event]) -> list[bytes]:
     return _packed(events[: len(events) // 2]) + _packed(events[len(events) // 2 :])
 
 
-async def _send(producer: AIOKafkaProducer, settings: Settings, records: list[Record]) -> None:
-    try:
-        async with asyncio.timeout(settings.stall_timeout):
-            receipts = [
-                await producer.send(settings.topic(topic), value, key, partition)
-                for topic, partition, value, key in records
-            ]
-            await asyncio.gather(*receipts)
-    except (KafkaError, TimeoutError) as error:
-        reason = str(error) or f"no answer for {settings.stall_timeout:g} s"
-        raise StreamperfError(
-            f"Kafka at {settings.broker} stopped taking events ({reason}). "
-            "Run the same import again once it is back: what was already sent counts once."
-        ) from None
+async def _send(producer: AIOKafkaProducer, settings: Settings, records: Iterable[Record]) -> None:
+    async with asyncio.timeout(settings.stall_timeout):
+        receipts = [
+            await producer.send(settings.topic(topic), value, key, partition)
+            for topic, partition, value, key in records
+        ]
+        await asyncio.gather(*receipts)
 
 
 def _bookmark_key(path: str, source: str | None) -> bytes:

@@ -84,6 +84,10 @@ def test_joined_files_each_keep_their_own_header():
     assert submits(first + second) == submits(first) + submits(second)
 
 
+def test_a_late_header_line_adds_to_the_header():
+    assert submits([*SWF_HEADER, swf_row(1), "; MaxNodes: 2", swf_row(2)])[1].time == T + 20
+
+
 def test_the_pieces_of_a_job_are_its_attempts():
     pieces = [swf_row(1, 10, run=20, status=2), swf_row(1, 50, run=30, status=4)]
     events, _ = read(swf, [*SWF_HEADER, *pieces])

@@ -7,10 +7,12 @@ import time
 import pytest
 from aiokafka import TopicPartition
 from aiokafka.partitioner import DefaultPartitioner
+from msgspec.structs import replace
 
 from streamperf.kafka.connection import open_consumer
 from streamperf.kafka.pieces import Joiner
 from streamperf.kafka.topics import TOPICS, ensure_topics
+from streamperf.local.broker import LocalKafka
 from streamperf.model.codec import decode_record
 from streamperf.model.events import JobSubmit, event_key
 from streamperf.model.intake import decode_events
@@ -114,3 +116,17 @@ def test_a_pipe_in_no_known_format_is_refused(settings):
 def test_a_bad_option_is_a_usage_error_that_names_it(options):
     result = streamperf("import", "trace", *options)
     assert result.returncode == 2 and options[0] in result.stderr
+
+
+def test_an_import_whose_broker_has_gone_gives_up_and_says_what_to_do(settings, spawn, tmp_path):
+    with LocalKafka(tmp_path / "kafka") as broker:
+        settings = broker.serving(settings)
+        asyncio.run(ensure_topics(settings))
+        log = write(tmp_path / "log", *SWF_HEADER, swf_row(1))
+        follower = spawn("import", "--follow", log, settings=replace(settings, stall_timeout=8.0))
+        wait_for(lambda: records(settings, "imports"))
+        broker.kill()
+        write(log, swf_row(2))
+        assert follower.wait(90) == 1
+    (message,) = follower.log.read_text().splitlines()
+    assert "Run the same import again" in message

@@ -34,9 +34,15 @@ def command(files: tuple[str, ...], options: ImportOptions, follow: bool, settin
     from streamperf.importing.publishing import publish
 
     importer = Importer(files, dataclasses.replace(options, follow=follow))
+
+    def stop(number: int, frame: object) -> None:
+        """The first signal lets the batch under way arrive, and a second does not wait for it."""
+        signal.signal(number, signal.SIG_DFL)
+        importer.stop()
+
     if follow:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda number, frame: importer.stop())
+        signal.signal(signal.SIGINT, stop)
+        signal.signal(signal.SIGTERM, stop)
     asyncio.run(publish(settings, importer))
     click.echo(importer.summary, err=True)
     sys.exit(0 if importer.summary.ok else 1)
