@@ -1,5 +1,6 @@
 """Which of two events with one identity stands."""
 
+from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -13,7 +14,8 @@ E = TypeVar("E", bound=BaseEvent)
 # Losers are kept so that each is reported once, in whatever order and however often they come.
 MAX_OVERRULED = 64
 
-_canonical = msgspec.msgpack.Encoder(order="sorted").encode
+_encode_sorted = msgspec.msgpack.Encoder(order="sorted").encode
+_fields = cache(msgspec.structs.fields)
 
 
 def is_repeat(holder: Any, incumbent: E, challenger: E) -> bool:
@@ -43,6 +45,16 @@ def arbitrate(holder: Any, incumbent: E, challenger: E) -> tuple[E, Refusal | No
 
 def _precedence(event: BaseEvent) -> tuple[int, float, bytes]:
     return -event.version, event.time, _canonical(event)
+
+
+def _canonical(event: BaseEvent) -> bytes:
+    """MessagePack with sorted keys, and without the fields that have their default values."""
+    stated = {
+        field.name: value
+        for field in _fields(type(event))
+        if (value := getattr(event, field.name)) != field.default
+    }
+    return _encode_sorted(stated | {"type": event.__struct_config__.tag})
 
 
 def _peers(one: BaseEvent, other: BaseEvent) -> bool:

@@ -3,9 +3,10 @@
 from streamperf.core import join, perf
 from streamperf.core.ledger import Ledger
 from streamperf.core.outbox import Outbox
-from streamperf.core.state import UNBORN, Attempt, Hold, Job, Task, Touched, Work
+from streamperf.core.state import UNBORN, Attempt, Job, Task, Touched, Work
+from streamperf.model.events import WorkCheckout
 from streamperf.model.limits import MAX_VALUE_BYTES
-from streamperf.model.records import JobPerf
+from streamperf.model.records import JobPerf, WorkPerf
 
 # More entries than these cannot fit in a record, however short each is, so they are not even built.
 _MAX_WORK_STATS = MAX_VALUE_BYTES // 180
@@ -15,10 +16,12 @@ _MAX_TASK_STATS = MAX_VALUE_BYTES // 70
 def derive_job(job: Job, touched: Touched, ledger: Ledger, outbox: Outbox) -> JobPerf | None:
     """Derive the touched parts of a job, and then the job. Returns its record if it has ended."""
     certain = True
+    built = {}
     for name, works in touched.items():
         task = job.tasks[name]
         old = task.life
-        _derive_task(job, name, task, works, ledger, outbox)
+        built[name] = _derive_works(job, name, task, works, ledger, outbox)
+        _derive_task(job, name, task, outbox)
         if task.life != old:
             ledger.change_life("tasks", old, task.life)
             certain &= join.summarise(job, old, task.life)
@@ -34,35 +37,41 @@ def derive_job(job: Job, touched: Touched, ledger: Ledger, outbox: Outbox) -> Jo
             outbox.delete_row("job-perf", (job.id,), job)
         return None
     record = perf.job_record(
-        job, with_tasks=len(job.tasks) <= _MAX_TASK_STATS, with_works=job.workunits <= _MAX_WORK_STATS
+        job, built, with_tasks=len(job.tasks) <= _MAX_TASK_STATS, with_works=job.workunits <= _MAX_WORK_STATS
     )
     outbox.put_row("job-perf", (job.id,), job, record)
     return record
 
 
-def _derive_task(
+def _derive_works(
     job: Job, name: str, task: Task, works: dict[int, Work], ledger: Ledger, outbox: Outbox
-) -> None:
+) -> dict[int, WorkPerf]:
     certain = True
+    built = {}
     for rank, work in works.items():
         if work.attempts:
             join.end_attempts(job, task, work)
             for attempt in work.attempts:
-                if (hold := _hold(job, attempt)) != attempt.hold:
-                    ledger.change_hold(attempt.hold, hold)
-                    attempt.hold = hold
+                if attempt.checkout is not None:
+                    _derive_hold(job, attempt, attempt.checkout, ledger)
         life = join.work_life(job, task, work)
         if life != work.life:
             ledger.change_life("work", work.life, life)
             certain &= join.summarise(task, work.life, life)
             work.life = life
         if life[3] is not None:
-            outbox.put_row("work-perf", (job.id, name, rank), work, perf.work_record(job, name, rank, work))
+            built[rank] = stats = perf.work_perf(work)
+            outbox.put_row(
+                "work-perf", (job.id, name, rank), work, perf.work_record(job, name, rank, work, stats)
+            )
         elif work.digest:
             outbox.delete_row("work-perf", (job.id, name, rank), work)
     if not certain:
         join.resummarise(task, task.works.values())
+    return built
 
+
+def _derive_task(job: Job, name: str, task: Task, outbox: Outbox) -> None:
     if task.named or task.listed:
         task.life = join.task_life(job, task)
     else:  # only a submit that has since been overruled knew of it
@@ -74,10 +83,14 @@ def _derive_task(
         outbox.delete_row("task-perf", (job.id, name), task)
 
 
-def _hold(job: Job, attempt: Attempt) -> Hold | None:
-    checkout, end = attempt.checkout, attempt.end
-    if checkout is None:
-        return None
-    if end is not None and end < checkout.time:
-        end = checkout.time
-    return checkout.time, end, checkout.cores or 0, perf.attribute(job, attempt, "pool")
+def _derive_hold(job: Job, attempt: Attempt, checkout: WorkCheckout, ledger: Ledger) -> None:
+    start, end = checkout.time, attempt.end
+    hold = (
+        start,
+        end if end is None or end > start else start,
+        checkout.cores or 0,
+        perf.attribute(job, attempt, "pool"),
+    )
+    if hold != attempt.hold:
+        ledger.change_hold(attempt.hold, hold)
+        attempt.hold = hold

@@ -47,7 +47,8 @@ def file_event(job: Job, event: Any, news: dict[str, Touched]) -> Refusal | None
             if len(job.tasks) >= MAX_WORKUNITS:
                 return _too_many("tasks", event)
             task = job.tasks[event.task] = Task()
-        task.named = True
+        if not task.named:
+            task.named = True
         holder = owner = task
         if level >= _WORK:
             if work is None:
@@ -83,13 +84,24 @@ def file_event(job: Job, event: Any, news: dict[str, Touched]) -> Refusal | None
         if works is None:
             works = touched[event.task] = {}
         works[event.rank] = owner  # type: ignore[assignment]
+    elif slot == "end":
+        for name, task in job.tasks.items() if level == _JOB else [(event.task, holder)]:
+            touched.setdefault(name, {}).update(
+                item for item in task.works.items() if not _ended_itself(item[1])
+            )
     elif level == _TASK:
         touched[event.task] = holder.works.copy()
-    elif slot != "release":
-        if slot == "submit":
-            _list_tasks(job)
+    elif slot == "submit":
+        _list_tasks(job)
         _touch_all(job, news)
     return refusal
+
+
+def _ended_itself(work: Work) -> bool:
+    """Whether its one attempt was delivered, so that the end of its task or job changes nothing for it."""
+    return (
+        len(work.attempts) == 1 and work.attempts[0].deliver is not None and work.attempts[0].requeue is None
+    )
 
 
 def _touch_all(job: Job, news: dict[str, Touched]) -> None:
@@ -108,7 +120,7 @@ def _attempt(work: Work, number: int) -> Attempt:
     attempts = work.attempts
     if attempts and attempts[-1].number == number:
         return attempts[-1]
-    at = bisect_left(attempts, number, key=_number)
+    at = bisect_left(attempts, number, key=_number) if attempts else 0
     if at == len(attempts) or attempts[at].number != number:
         attempts.insert(at, Attempt(number=number))
     return attempts[at]

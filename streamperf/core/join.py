@@ -17,11 +17,14 @@ def last_sign_of_life(attempt: Attempt) -> float:
 
 def end_attempts(job: Job, task: Task, work: Work) -> None:
     """Set each attempt's `end`: when it was delivered or lost, if it was."""
+    first = work.attempts[0]
+    if first.deliver is not None and len(work.attempts) == 1:
+        first.end = first.deliver.time
+        return
     cutoff = None
     for closing in (work.done, task.end, job.end):
         if closing is not None and (cutoff is None or closing.time < cutoff):
             cutoff = closing.time
-    first = work.attempts[0]
     for attempt in reversed(work.attempts):
         if attempt.deliver is not None:
             attempt.end = attempt.deliver.time

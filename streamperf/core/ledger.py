@@ -1,101 +1,121 @@
 """Counters as additive steps in event time. A corrected fact takes its old steps back and adds new ones."""
 
+from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Iterator
+from math import floor
 
 from streamperf.core.state import Hold, Life
 from streamperf.model.counters import ALLOCATION, MICRO, Delta
 
 _MINUTE = 60 * MICRO
-_STAGES = ("configuring", "queued", "running")
 
-# Steps are summed by minute, as [net change, sum of each step times its time in microseconds, entries].
-Cells = defaultdict[int, list[int]]
-
-
-def _cells() -> Cells:
-    return defaultdict(lambda: [0, 0, 0])
+# What a step does to one series: by how much it changes it, and how many entries it counts.
+Effect = tuple[str, int, int]
 
 
 class Ledger:
+    """Steps of one kind are only listed by their times, and summed together once per checkpoint."""
+
     def __init__(self) -> None:
-        self._series: defaultdict[str, Cells] = defaultdict(_cells)
-        # The times of moves from one state to another, by group, old state, new state and sign.
+        # By group, old state, new state, and whether added (1) or taken back (-1).
         self._moves: defaultdict[tuple[str, str | None, str | None, int], list[float]] = defaultdict(list)
+        # By pool, change in cores, and change in the number of attempts that have used the pool.
+        self._holds: defaultdict[tuple[str | None, int, int], list[float]] = defaultdict(list)
+        self._steps: defaultdict[Effect, list[float]] = defaultdict(list)
 
     def change_life(self, group: str, old: Life, new: Life) -> None:
         """Move one job, task or workunit from its old course through the states to its new one."""
-        same = 0
-        while same < 3 and old[same] == new[same]:
-            same += 1
-        if old[same:4].count(None) < 4 - same:
-            self._walk(group, old, same, -1)
-        self._walk(group, new, same, 1)
+        configured, queued, start, end, _ = old
+        if end is None and configured is None and new[0] is None:
+            # The usual case: it has only gone further, so there is nothing to take back.
+            if start is None and queued is None:
+                return self._walk(group, new, 0, 1)
+            if queued == new[1] and (start is None or start == new[2]):
+                return self._walk(group, new, 2 if start is None else 3, 1)
+        self._walk(group, old, 0, -1)
+        return self._walk(group, new, 0, 1)
 
-    def change_hold(self, old: Hold | None, new: Hold | None) -> None:
+    def change_hold(self, old: Hold | None, new: Hold) -> None:
         """Move the cores of one attempt."""
-        if old is not None and new is not None and old[1] is None and (old[0], new[1], *old[2:]) == new:
-            assert new[1] is not None
-            self._step_cores(new[1], -new[2], new[3], 0)
-            return
-        for hold, sign in ((old, -1), (new, 1)):
-            if hold is not None:
-                start, end, cores, pool = hold
-                self._step_cores(start, sign * cores, pool, sign)
-                if end is not None:
-                    self._step_cores(end, -sign * cores, pool, 0)
+        start, end, cores, pool = new
+        if old is None or old != (start, None, cores, pool):
+            self._holds[pool, cores, 1].append(start)
+            if old is not None:
+                self._holds[old[3], -old[2], -1].append(old[0])
+                if old[1] is not None:
+                    self._holds[old[3], old[2], 0].append(old[1])
+        if end is not None:
+            self._holds[pool, -cores, 0].append(end)
 
     def step(self, series: str, time: float, amount: int, entries: int = 0) -> None:
-        micros = int(time * MICRO)
-        cell = self._series[series][micros // _MINUTE]
-        cell[0] += amount
-        cell[1] += amount * micros
-        cell[2] += entries
+        self._steps[series, amount, entries].append(time)
 
     def drain(self) -> list[Delta]:
         """The deltas since the last call."""
-        for (group, left, entered, sign), times in self._moves.items():
+        # By minute and series: the net change, each change times its time in microseconds, and the entries.
+        cells: dict[tuple[int, str], tuple[int, int, int]] = {}
+        for effects, times in self._kinds():
             for minute, count, micros in _by_minute(times):
-                cell = self._series[f"{group}.{entered}"][minute]
-                cell[0] += sign * count
-                cell[1] += sign * micros
-                cell[2] += sign * count
-                if left is not None:
-                    cell = self._series[f"{group}.{left}"][minute]
-                    cell[0] -= sign * count
-                    cell[1] -= sign * micros
-        deltas = []
-        for series, cells in self._series.items():
-            for minute, (net, moment, entries) in cells.items():
-                if net or moment or entries:
-                    seconds, micros = divmod(net * (minute + 1) * _MINUTE - moment, MICRO)
-                    deltas.append((minute * 60, series, net, seconds, micros, entries))
+                for series, amount, entries in effects:
+                    net, moment, entered = cells.get((minute, series), (0, 0, 0))
+                    cells[minute, series] = (
+                        net + amount * count,
+                        moment + amount * micros,
+                        entered + entries * count,
+                    )
         self._moves.clear()
-        self._series.clear()
+        self._holds.clear()
+        self._steps.clear()
+        deltas = []
+        for (minute, series), (net, moment, entered) in cells.items():
+            if net or moment or entered:
+                seconds, micros = divmod(net * (minute + 1) * _MINUTE - moment, MICRO)
+                deltas.append((minute * 60, series, net, seconds, micros, entered))
         return deltas
 
+    def _kinds(self) -> Iterator[tuple[list[Effect], list[float]]]:
+        for (group, left, entered, sign), times in self._moves.items():
+            yield (
+                [(f"{group}.{entered}", sign, sign), *([(f"{group}.{left}", -sign, 0)] if left else [])],
+                times,
+            )
+        for (pool, cores, uses), times in self._holds.items():
+            yield [("cores.busy", cores, 0), *([(ALLOCATION + pool, cores, uses)] if pool else [])], times
+        for effect, times in self._steps.items():
+            yield [effect], times
+
     def _walk(self, group: str, life: Life, first: int, sign: int) -> None:
+        """List the moves of a life from its stage `first` on.
+
+        With skewed clocks, a state that would begin before the previous one begins with it.
+        """
+        configured, queued, start, end, status = life
         left, latest = None, 0.0
-        for stage in range(4):
-            time: float | None = life[stage]  # type: ignore[assignment]
-            if time is not None:
-                # Skewed clocks: a state that would begin before the previous one begins with it.
-                if time > latest:
-                    latest = time
-                entered = _STAGES[stage] if stage < 3 else life[4]
-                if stage >= first:
-                    self._moves[group, left, entered, sign].append(latest)
-                left = entered
+        if configured is not None:
+            self._moves[group, left, "configuring", sign].append(configured)
+            left, latest = "configuring", configured
+        if queued is not None:
+            latest = queued if queued > latest else latest
+            if first <= 1:
+                self._moves[group, left, "queued", sign].append(latest)
+            left = "queued"
+        if start is not None:
+            latest = start if start > latest else latest
+            if first <= 2:
+                self._moves[group, left, "running", sign].append(latest)
+            left = "running"
+        if end is not None:
+            self._moves[group, left, status, sign].append(end if end > latest else latest)
 
-    def _step_cores(self, time: float, cores: int, pool: str | None, entries: int) -> None:
-        self.step("cores.busy", time, cores)
-        if pool:
-            self.step(ALLOCATION + pool, time, cores, entries)
 
-
-def _by_minute(times: list[float]) -> list[tuple[int, int, int]]:
+def _by_minute(times: list[float]) -> Iterator[tuple[int, int, int]]:
     """Each minute, how many of the times fall in it, and their sum in microseconds."""
-    minutes: defaultdict[int, list[int]] = defaultdict(list)
-    for time in times:
-        micros = int(time * MICRO)
-        minutes[micros // _MINUTE].append(micros)
-    return [(minute, len(all_micros), sum(all_micros)) for minute, all_micros in minutes.items()]
+    times.sort()
+    micros = [floor(time * 1e6) for time in times]
+    start = 0
+    while start < len(micros):
+        minute = micros[start] // _MINUTE
+        stop = bisect_left(micros, (minute + 1) * _MINUTE, start)
+        yield minute, stop - start, sum(micros[start:stop])
+        start = stop

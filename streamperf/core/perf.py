@@ -1,9 +1,14 @@
 """Building the perf and accounting records of what has ended. Their revisions are set on publishing."""
 
-from typing import Any
+from collections.abc import Mapping
+from math import floor
+from typing import Any, Literal
+
+from msgspec.structs import astuple
 
 from streamperf.core.join import deliver_status, job_queued, stated_queued
 from streamperf.core.state import Attempt, Job, Task, Work
+from streamperf.model.events import Status, WorkCheckout, WorkDeliver
 from streamperf.model.records import (
     RECORD_VERSION,
     AttemptRecord,
@@ -14,18 +19,58 @@ from streamperf.model.records import (
     WorkPerfRecord,
 )
 
+# What is unknown, in the shape of the facts that are missing.
 _NO_ATTEMPT = Attempt()
+_NO_CHECKOUT = WorkCheckout(time=0.0, job="", client_id="", cores=None)
+_NO_DELIVER = WorkDeliver(time=0.0, job="", exit_status=None)
+
+# The WorkPerfs that were built a moment ago, by task and rank.
+Built = Mapping[str, Mapping[int, WorkPerf]]
 
 
-def work_record(job: Job, name: str, rank: int, work: Work) -> WorkPerfRecord:
+def work_perf(work: Work) -> WorkPerf:
+    _, queued_at, _, ended_at, status = work.life
+    assert ended_at is not None and status is not None
+    attempt = work.attempts[-1] if work.attempts else _NO_ATTEMPT
+    start, finish = attempt.checkout or _NO_CHECKOUT, attempt.deliver or _NO_DELIVER
+    queued, end = floor(queued_at or 0.0), floor(ended_at)
+    checkout, deliver = floor(start.time), floor(finish.time)
+    client_resp = deliver - checkout if deliver > checkout and start is not _NO_CHECKOUT else 0
+    data_in, data_out = floor(finish.time_data_in + 0.5), floor(finish.time_data_out + 0.5)
+    runtime = client_resp - data_in - data_out if finish.runtime is None else floor(finish.runtime + 0.5)
+    was_rounded = data_in != finish.time_data_in or data_out != finish.time_data_out
+    return WorkPerf(
+        queued,
+        end,
+        end - queued if end > queued and queued_at is not None else 0,
+        checkout,
+        deliver,
+        client_resp,
+        data_in,
+        data_out,
+        runtime if runtime > 0 else 0,
+        finish.max_mem_usage or 0,
+        start.client_id,
+        finish.size_predata,
+        finish.size_infile,
+        finish.size_outfile,
+        status,
+        len(work.attempts),
+        _own_attrs(attempt),
+        (finish.time_data_in, finish.time_data_out) if was_rounded else None,
+    )
+
+
+def work_record(job: Job, name: str, rank: int, work: Work, stats: WorkPerf) -> WorkPerfRecord:
+    owner = attribute(job, work.attempts[-1] if work.attempts else _NO_ATTEMPT, "owner") or ""
     return WorkPerfRecord(
-        *_work_fields(work),
+        *astuple(stats),
         v=RECORD_VERSION,
         id=f"{job.id}_{name}_{rank}",
         job=job.id,
         task=name,
         rank=rank,
-        owner=attribute(job, work.attempts[-1] if work.attempts else _NO_ATTEMPT, "owner") or "",
+        owner=owner,
         revision=0,
     )
 
@@ -42,7 +87,9 @@ def task_record(job: Job, name: str, task: Task) -> TaskPerfRecord:
     )
 
 
-def job_record(job: Job, *, with_tasks: bool = True, with_works: bool = True) -> JobPerf:
+def job_record(
+    job: Job, built: Built | None = None, *, with_tasks: bool = True, with_works: bool = True
+) -> JobPerf:
     _, _, start, end, status = job.life
     assert end is not None and status is not None
     queued = job_queued(job)
@@ -51,15 +98,16 @@ def job_record(job: Job, *, with_tasks: bool = True, with_works: bool = True) ->
     for name in sorted(job.tasks) if with_tasks else ():
         task, task_id = job.tasks[name], f"{job.id}_{name}"
         task_stats[task_id] = TaskPerf(*_task_fields(task))
+        at_hand = built.get(name, {}) if built else {}
         for rank in sorted(task.works) if with_works else ():
-            work_stats[f"{task_id}_{rank}"] = WorkPerf(*_work_fields(task.works[rank]))
+            work_stats[f"{task_id}_{rank}"] = at_hand.get(rank) or work_perf(task.works[rank])
     return JobPerf(
         v=RECORD_VERSION,
         id=job.id,
         job=job.id,
-        queued=int(queued or 0),
-        start=int(start or 0),
-        end=int(end),
+        queued=floor(queued or 0),
+        start=floor(start or 0),
+        end=floor(end),
         resp=_elapsed(queued, end),
         status=status,
         owner=str(attrs.get("owner", "")),
@@ -78,40 +126,45 @@ def attempt_record(job: Job, name: str, rank: int, work: Work, attempt: Attempt)
     task, checkout, deliver = job.tasks[name], attempt.checkout, attempt.deliver
     queued = stated_queued(job, task, work)
     attrs = _merged(job.submit.attrs if job.submit else None, _own_attrs(attempt)) or {}
-    record = AttemptRecord(
-        v=RECORD_VERSION,
-        job=job.id,
-        task=name,
-        rank=rank,
-        attempt=attempt.number,
-        revision=0,
-        status="lost",
-        owner=str(attrs.get("owner", "")),
-        bag=job.workunits > 1 or _expects_more(job, task),
-        queued=None if queued is None else int(queued),
-        end=int(attempt.end),
-        attrs=attrs,
-    )
-    if checkout is not None:
-        record.checkout = int(checkout.time)
-        record.cores = checkout.cores
-        record.client_id = checkout.client_id
-        record.nodes = checkout.nodes
-        record.resources = checkout.resources
+    taken = None if checkout is None else floor(checkout.time)
+    end = floor(attempt.end)
+    status: Status | Literal["lost"] = "lost"
+    wallclock = None
     if deliver is not None:
-        record.status = deliver_status(deliver)
-        record.deliver = int(deliver.time)
-        record.exit_status = deliver.exit_status
-        record.reason = deliver.reason
-        record.max_mem_usage = deliver.max_mem_usage
-        record.usage = deliver.usage
+        status = deliver_status(deliver)
         if deliver.wallclock is not None:
-            record.wallclock = int(deliver.wallclock + 0.5)
-        elif checkout is not None:
-            record.wallclock = _elapsed(checkout.time, deliver.time)
+            wallclock = floor(deliver.wallclock + 0.5)
+        elif taken is not None:
+            wallclock = end - taken if end > taken else 0
     elif attempt.number is None:
-        record.status = work.life[4] or "finished"
-    return record
+        status = work.life[4] or "finished"
+    start, finish = checkout or _NO_CHECKOUT, deliver or _NO_DELIVER
+    # By position: with this many keywords, the call would cost more than all the rest.
+    return AttemptRecord(
+        RECORD_VERSION,
+        job.id,
+        name,
+        rank,
+        attempt.number,
+        0,
+        status,
+        str(attrs.get("owner", "")),
+        job.workunits > 1 or _expects_more(job, task),
+        end,
+        attrs,
+        None if queued is None else floor(queued),
+        taken,
+        None if deliver is None else end,
+        wallclock,
+        start.cores,
+        start.client_id,
+        start.nodes,
+        start.resources,
+        finish.exit_status,
+        finish.reason,
+        finish.max_mem_usage,
+        finish.usage,
+    )
 
 
 def attribute(job: Job, attempt: Attempt, key: str) -> str | None:
@@ -141,52 +194,6 @@ def _expects_more(job: Job, task: Task) -> bool:
     )
 
 
-def _work_fields(work: Work) -> tuple[Any, ...]:
-    _, queued, _, end, status = work.life
-    assert end is not None
-    attempt = work.attempts[-1] if work.attempts else _NO_ATTEMPT
-    checkout, deliver = attempt.checkout, attempt.deliver
-    taken, client = (checkout.time, checkout.client_id) if checkout is not None else (None, "")
-    server = (int(queued or 0), int(end), _elapsed(queued, end), int(taken or 0))
-    if deliver is None:
-        return (
-            *server,
-            0,
-            0,
-            0,
-            0,
-            0,
-            0,
-            client,
-            (),
-            (),
-            (),
-            status,
-            len(work.attempts),
-            _own_attrs(attempt),
-        )
-    client_resp = _elapsed(taken, deliver.time)
-    given = (deliver.time_data_in, deliver.time_data_out)
-    data_in, data_out = int(given[0] + 0.5), int(given[1] + 0.5)
-    return (
-        *server,
-        int(deliver.time),
-        client_resp,
-        data_in,
-        data_out,
-        max(0, client_resp - data_in - data_out) if deliver.runtime is None else int(deliver.runtime + 0.5),
-        deliver.max_mem_usage or 0,
-        client,
-        deliver.size_predata,
-        deliver.size_infile,
-        deliver.size_outfile,
-        status,
-        len(work.attempts),
-        _own_attrs(attempt),
-        None if given == (data_in, data_out) else given,
-    )
-
-
 def _task_fields(task: Task) -> tuple[Any, ...]:
     _, queued, start, end, status = task.life
     assert end is not None
@@ -197,17 +204,17 @@ def _task_fields(task: Task) -> tuple[Any, ...]:
         delivers = [deliver for tried in attempts if tried and (deliver := tried[-1].deliver)]
         inputs = inputs or tuple([size for deliver in delivers for size in deliver.size_infile])
         outputs = outputs or tuple([size for deliver in delivers for size in deliver.size_outfile])
-    return int(queued or 0), int(start or 0), int(end), _elapsed(queued, end), inputs, outputs, status
+    return floor(queued or 0), floor(start or 0), floor(end), _elapsed(queued, end), inputs, outputs, status
 
 
 def _own_attrs(attempt: Attempt) -> dict[str, Any] | None:
-    checkout, deliver = attempt.checkout, attempt.deliver
-    return _merged(checkout.attrs if checkout else None, deliver.attrs if deliver else None)
+    under, over = (attempt.checkout or _NO_CHECKOUT).attrs, (attempt.deliver or _NO_DELIVER).attrs
+    return under if over is None else _merged(under, over)
 
 
 def _merged(under: dict[str, Any] | None, over: dict[str, Any] | None) -> dict[str, Any] | None:
-    return under | over if under and over else under or over
+    return dict(sorted((under | over).items())) if under and over else under or over
 
 
 def _elapsed(start: float | None, end: float) -> int:
-    return 0 if start is None or end < start else int(end) - int(start)
+    return 0 if start is None or end < start else floor(end) - floor(start)

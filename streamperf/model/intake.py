@@ -23,6 +23,7 @@ _CLASSES = {kind.__struct_config__.tag: kind for kind in get_args(Event)}
 
 _decode_msgpack = msgspec.msgpack.Decoder(Event | list[Event]).decode
 _decode_json = msgspec.json.Decoder(Event | list[Event]).decode
+_decode_attrs = msgspec.msgpack.Decoder(Attrs).decode
 
 
 class Refusal(NamedTuple):
@@ -44,8 +45,14 @@ def decode_events(data: bytes, arrival: float) -> tuple[list[Event], list[Refusa
         events: list[Event] = decoded if type(decoded) is list else [decoded]
         # Only a name outside ASCII can be within the limit in characters and beyond it in bytes.
         may_be_long = len(data) > MAX_NAME_BYTES
+        latest = arrival + MAX_FUTURE_SECONDS
         for event in events:
-            _check(event, arrival, may_be_long)
+            if (
+                event.time > latest
+                or (type(event) in _WITH_ATTRS and event.attrs is not None)  # type: ignore[union-attr]
+                or (may_be_long and len(encode_msgpack(event)) > MAX_NAME_BYTES)
+            ):
+                _check(event, arrival, may_be_long)
     except (ValueError, msgspec.DecodeError, RecursionError):
         return _decode_one_by_one(data, arrival)
     return events, []
@@ -149,16 +156,16 @@ def _check_names(event: Event) -> None:
 
 
 def _checked_attrs(attrs: dict[str, Any]) -> dict[str, Any] | None:
-    """The known keys and the user's. Others are dropped."""
+    """The known keys and the user's, in one order whatever the sender's was. Others are dropped."""
     if None in attrs.values():
         attrs = {key: value for key, value in attrs.items() if value is not None}
     try:
-        checked: dict[str, Any] = msgspec.convert(attrs, Attrs)  # type: ignore[assignment]
-    except msgspec.ValidationError as error:
+        checked: dict[str, Any] = _decode_attrs(encode_msgpack(attrs))  # type: ignore[assignment]
+    except (msgspec.ValidationError, OverflowError) as error:
         raise InvalidEvent(str(error).replace("`$.", "`attrs.")) from None
     if len(checked) < len(attrs):
         checked |= {key: _plain(key, value, 0) for key, value in attrs.items() if key.startswith(USER_PREFIX)}
-    return checked or None
+    return dict(sorted(checked.items())) or None
 
 
 def _plain(key: str, value: object, depth: int) -> object:
@@ -167,7 +174,7 @@ def _plain(key: str, value: object, depth: int) -> object:
         if isinstance(value, list | tuple):
             return [_plain(key, item, depth + 1) for item in value]
         if isinstance(value, dict) and all(isinstance(name, str) for name in value):
-            return {name: _plain(key, item, depth + 1) for name, item in value.items()}
+            return {name: _plain(key, item, depth + 1) for name, item in sorted(value.items())}
         if value is None or isinstance(value, str):
             return value
         if (isinstance(value, int) and abs(value) <= MAX_INT) or (

@@ -100,7 +100,7 @@ class JobPerf(Struct, kw_only=True, omit_defaults=True, gc=False):
     truncated: bool = False
 
 
-class AttemptRecord(Struct, kw_only=True, omit_defaults=True, gc=False):
+class AttemptRecord(Struct, omit_defaults=True, gc=False):
     """One sealed attempt, on the `accounting` topic. What is unknown is absent.
 
     The sink also gets one, with a null `attempt`, for each workunit that ended without any.
@@ -116,12 +116,14 @@ class AttemptRecord(Struct, kw_only=True, omit_defaults=True, gc=False):
     owner: str
     # Whether the job has several workunits.
     bag: bool
+    # When it was delivered or lost, or when the workunit without attempts ended.
+    end: int
+    # The job's attrs, under the checkout's, under the deliver's.
+    attrs: dict[str, Any]
     # When the workunit was queued. Absent if no event says so: it is never inferred from the checkout.
     queued: int | None = None
     checkout: int | None = None
     deliver: int | None = None
-    # When it was delivered or lost, or when the workunit without attempts ended.
-    end: int
     # The deliver's, else deliver - checkout. Absent if lost, or with neither a wallclock nor a checkout.
     wallclock: int | None = None
     cores: int | None = None
@@ -132,8 +134,6 @@ class AttemptRecord(Struct, kw_only=True, omit_defaults=True, gc=False):
     reason: str = ""
     max_mem_usage: int | None = None
     usage: Usage | None = None
-    # The job's attrs, under the checkout's, under the deliver's.
-    attrs: dict[str, Any]
     truncated: bool = False
 
 
