@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import getitem
 from typing import Any, NamedTuple
 
 # A row's parsed cells by the name of their column. Empty cells are left out.
@@ -10,6 +11,8 @@ Cells = dict[str, Any]
 Parser = Callable[[str], Any]
 
 MAX_STRAY_SEPARATORS = 1000
+_REMEMBERED_VALUES = 2048
+_MAX_REMEMBERED_ITEMS = 32
 
 
 class Schema(NamedTuple):
@@ -37,6 +40,27 @@ def column_name(title: str) -> str:
     return re.sub(r'[\s_"\ufeff]|(?<=.)%-?\d+$', "", title).lower()
 
 
+class _Column(dict[str, Any]):
+    """Gives a field's value, or None for an absent one. Most fields repeat, so recent values are kept."""
+
+    def __init__(self, title: str, parser: Parser, absent: frozenset[str]) -> None:
+        self._title = title
+        self._parser = parser
+        self._absent = absent
+
+    def __missing__(self, field: str) -> Any:
+        text = field.strip()
+        try:
+            value = None if text in self._absent else self._parser(text)
+        except ValueError as error:
+            raise Misfit(f"{self._title} is {text[:80]!r}, but must be {error}") from None
+        if len(self) >= _REMEMBERED_VALUES:
+            self.clear()
+        if len(field) < 200 and (type(value) is not tuple or len(value) <= _MAX_REMEMBERED_ITEMS):
+            self[field] = value
+        return value
+
+
 class Columns:
     """The columns of one file, in their order."""
 
@@ -45,12 +69,15 @@ class Columns:
         self.separator = separator
         self._titles = [title.strip(' "') for title in titles]
         self._schema = schema
-        # A spreadsheet quotes its cells. In the format's own output a quote is an ordinary character.
-        self._quoted = separator != schema.separators[0] or titles[0].startswith('"')
-        self._read = [
-            (i, name, schema.parsers[name]) for i, name in enumerate(self.names) if name in schema.parsers
-        ]
+        # A spreadsheet quotes its cells. Between pipes, a quote is an ordinary character.
+        self._quoted = separator != "|" or titles[0].startswith('"')
         self._free = [i for i, name in enumerate(self.names) if name in schema.free_text]
+        self._read = {
+            i: _Column(self._titles[i], parser, frozenset({""}) if i in self._free else schema.absent)
+            for i, name in enumerate(self.names)
+            if (parser := schema.parsers.get(name))
+        }
+        self._read_names = [self.names[i] for i in self._read]
 
     def parse(self, text: str) -> Cells:
         """The cells of a row, which may span lines. Raises Misfit unless they can be told for certain."""
@@ -86,15 +113,10 @@ class Columns:
     def _parsed(self, fields: Sequence[str], spans_lines: bool) -> Cells:
         if spans_lines and any("\n" in field for i, field in enumerate(fields) if i not in self._free):
             raise Misfit("a line break falls outside the columns of free text")
-        cells, absent = {}, self._schema.absent
-        for index, name, parser in self._read:
-            text = fields[index].strip()
-            if text not in absent or (text and index in self._free):
-                try:
-                    cells[name] = parser(text)
-                except ValueError as error:
-                    raise Misfit(f"{self._titles[index]} is {text[:80]!r}, but must be {error}") from None
-        return cells
+        values = map(getitem, self._read.values(), map(fields.__getitem__, self._read))
+        return {
+            name: value for name, value in zip(self._read_names, values, strict=True) if value is not None
+        }
 
     def _realigned(self, fields: list[str]) -> Cells:
         """Give the stray separators to the columns of free text, so that all others have their type.
@@ -131,14 +153,14 @@ class Columns:
 
     def _fit(self, fields: list[str], run: range, shift: int) -> bool:
         for index in run:
-            text, parser = fields[index + shift], self._schema.parsers.get(self.names[index])
+            text = fields[index + shift]
             if "\n" in text or (not text and self.names[index] in self._schema.filled):
                 return False
-            if parser is not None and (text := text.strip()) not in self._schema.absent:
-                try:
-                    parser(text)
-                except ValueError:
-                    return False
+            try:
+                if index in self._read:
+                    self._read[index][text]
+            except Misfit:
+                return False
         return True
 
     def _joined(self, fields: list[str], shifts: list[int]) -> list[str]:

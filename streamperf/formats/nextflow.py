@@ -1,6 +1,5 @@
 """Nextflow's trace files, in the default form or the raw one. The run is the job, and each process a task."""
 
-import re
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -20,7 +19,6 @@ GIBIBYTE = 2**30
 
 _OUTCOMES: dict[str, Status] = {"COMPLETED": "finished", "FAILED": "failed", "ABORTED": "canceled"}
 _STATUSES = (*_OUTCOMES, "CACHED", "NEW", "SUBMITTED", "RUNNING")
-_TAG = re.compile(r" \(.*", re.DOTALL)
 # What Nextflow writes for an exit status that it never learned.
 _NO_EXIT = 2**31 - 1
 _COUNTERS = {"volctxt": "ru_nvcsw", "invctxt": "ru_nivcsw", "peakvmem": "maxvmem"}
@@ -108,8 +106,8 @@ class _Trace:
         self._failures.clear()
 
     def events(self, cells: Cells) -> list[Event]:
-        task = cells.get("process") or _TAG.sub("", cells.get("name", ""))
-        if not task:
+        task = cells.get("process") or cells.get("name", "").partition(" (")[0]
+        if task in SCHEMA.absent:
             raise ValueError("the row names no process")
         times = self._times(cells)
         queued = times.submit or times.start or times.end
@@ -117,7 +115,11 @@ class _Trace:
         self._job = job = self._job or f"{self._source}:{xxh3_64_hexdigest(_fingerprint(cells, queued))[:12]}"
         stated = cells.get("status") or ("FAILED" if cells.get("exit") else "COMPLETED")
         status = _OUTCOMES.get(stated)
-        where = {"job": job, "task": task, "rank": self._rank(cells, task, queued, times.end, status)}
+        where: dict[str, Any] = {
+            "job": job,
+            "task": task,
+            "rank": self._rank(cells, task, queued, times.end, status),
+        }
         events: list[Event] = []
         if queued < self._earliest:
             self._earliest = queued

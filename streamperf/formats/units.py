@@ -2,9 +2,9 @@
 
 import re
 
-_NUMBER = r"\d{1,19}(?:\.\d{1,19}|,\d{1,2})?"
+_NUMBER = r"\d{1,19}(?:\.\d{1,19}|,\d{1,2})?(?:E[+-]\d\d)?"
 _DECIMAL = re.compile(_NUMBER, re.ASCII)
-_WHOLE = re.compile(r"(-?\d{1,18})(?:\.0+)?", re.ASCII)
+_WHOLE = re.compile(r"-?\d{1,18}", re.ASCII)
 _SIZE = re.compile(rf"({_NUMBER})\s?([KMGTPE]?)(I?B)?", re.ASCII | re.IGNORECASE)
 _CLOCK = re.compile(r"(?:(\d{1,6})-)?(?:(\d{1,6}):)?(\d{1,6}):([0-5]\d(?:[.,]\d{1,9})?)", re.ASCII)
 _SPAN_PART = rf"({_NUMBER}) ?(ms|[dhms])\s*"
@@ -14,8 +14,10 @@ _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 
 
 def whole(text: str) -> int:
-    if match := _WHOLE.fullmatch(text):
-        return int(match[1])
+    if _WHOLE.fullmatch(text):
+        return int(text)
+    if _DECIMAL.fullmatch(text) and (number := decimal(text)).is_integer():
+        return int(number)
     raise ValueError("a whole number")
 
 
@@ -38,7 +40,7 @@ def size(text: str, bare: int = 1) -> int:
         raise ValueError("a size such as 48G or 14.2 MB")
     number, prefix, suffix = match.groups()
     unit: int = 1024 ** " KMGTPE".index(prefix.upper()) if prefix or suffix else bare
-    return int(number) * unit if number.isdigit() else round(decimal(number) * unit)
+    return int(number) * unit if number.isdigit() else round(float(number.replace(",", ".")) * unit)
 
 
 def clock_duration(text: str) -> float:

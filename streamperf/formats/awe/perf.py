@@ -144,7 +144,7 @@ def _stated_times(record: Job | Task, works: list[Work]) -> Fields:
     stated = _stated_span("resp", record.resp, record.queued, record.end)
     # The server's clock gives the start, and a client's the checkout.
     if record.start != min((work.checkout for work in works if work.checkout), default=0):
-        stated["start"] = record.start
+        stated["start"] = int(record.start)
     for key in ("queued", "end"):
         if not getattr(record, key):
             stated |= {key: 0, "resp": record.resp or 0}
@@ -153,4 +153,4 @@ def _stated_times(record: Job | Task, works: list[Work]) -> Fields:
 
 def _stated_span(key: str, given: float | None, start: float, end: float) -> Fields:
     derived = max(0, int(end) - int(start)) if start and end else 0
-    return {} if given in (None, derived) else {key: given}
+    return {} if given in (None, derived) else {key: int(given or 0)}

@@ -48,7 +48,7 @@ def read(lines: Iterable[str], options: ReadOptions) -> Iterator[Row | Problem]:
     for number, text in _entries(lines):
         try:
             stamped = _STAMPED.match(text)
-            entry = stamped[4] if stamped else text.strip()
+            entry = (stamped[4] if stamped else text).strip()
             if entry[:1] in ("{", "["):
                 yield from _documents(number, entry, options.source)
             elif not stamped:
@@ -71,9 +71,10 @@ def _entries(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
             yield first, "\n".join(document)
             document = []
         if not document:
-            if line.lstrip()[:1] in ("", "#"):
+            start = line.lstrip()[:2]
+            if start[:1] in ("", "#"):
                 continue
-            if line.lstrip()[0] not in "{[" or _STAMPED.match(line):
+            if start[0] not in "{[" or start[1:].isdigit():
                 yield number, line
                 continue
             first, depth, size = number, 0, 0

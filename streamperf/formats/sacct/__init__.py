@@ -36,7 +36,7 @@ def read(lines: Iterable[str], options: ReadOptions) -> Iterator[Row | Problem]:
             yield record
         else:
             yield from dump.take(record)
-            if getattr(options, "following", False):
+            if options.following:
                 yield from dump.release()
     yield from dump.release()
     dump.note_strays()

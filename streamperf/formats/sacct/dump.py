@@ -76,8 +76,10 @@ class Dump:
         family, self._held = self._held, None
         if family is not None and family.job is not None and _has_run(family.job.run):
             record, run, name = family.job
-            add_usage(run, record.cells, [step for step in family.steps.values() if self._is_of(run, step)])
-            run.more_steps = getattr(self._options, "following", False)
+            add_usage(
+                run, record.cells, [step for step in family.steps.values() if self._is_of(family.job, step)]
+            )
+            run.more_steps = self._options.following
             yield Row(record.line, run_events(run, name))
 
     def note_strays(self) -> None:
@@ -118,9 +120,10 @@ class Dump:
                 self._stray_steps += len(oldest.steps) if oldest.job is None else 0
         return family
 
-    def _is_of(self, run: Run, step: Cells) -> bool:
+    def _is_of(self, job: _Job, step: Cells) -> bool:
         """Whether a step belongs to this run of its job, and not to one before or after a requeue."""
-        if not step.get("start") or run.start is None or run.end is None:
+        run = job.run
+        if step.get("start") in (None, job.record.cells.get("start")) or run.start is None or run.end is None:
             return True
         return any(run.start - 1 <= time <= run.end + 1 for time in self._clock.readings(step["start"]))
 

@@ -88,7 +88,7 @@ def add_usage(run: Run, cells: Cells, steps: Iterable[Cells]) -> None:
 
 
 def _values(rows: list[Cells], column: str) -> list[Any]:
-    return [row[column] for row in rows if row.get(column) is not None]
+    return [row[column] for row in rows if column in row]
 
 
 def _implied_state(cells: Cells, columns: set[str]) -> str:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from functools import lru_cache
 
 from streamperf.formats import units
 from streamperf.formats.columns import Parser, Schema
@@ -17,16 +16,13 @@ COMMAND = (
 )
 
 _NO_LIMIT = re.compile(r"unlimited|partition_limit|invalid", re.IGNORECASE)
-_CACHE = lru_cache(maxsize=4096)
 
 
 def _unless_unlimited(parse: Callable[[str], float]) -> Parser:
-    return _CACHE(lambda text: None if _NO_LIMIT.fullmatch(text) else parse(text))
+    return lambda text: None if _NO_LIMIT.fullmatch(text) else parse(text)
 
 
 _duration = _unless_unlimited(units.clock_duration)
-_size = _CACHE(units.size)
-_count = _CACHE(units.count)
 
 SCHEMA = Schema(
     parsers={
@@ -34,9 +30,9 @@ SCHEMA = Schema(
         **dict.fromkeys(("submit", "start", "end"), moment),
         **dict.fromkeys(("elapsed", "suspended", "timelimit", "usercpu", "systemcpu", "totalcpu"), _duration),
         **dict.fromkeys(("alloccpus", "ncpus", "reqcpus", "allocnodes", "nnodes"), fields.quantity),
-        **dict.fromkeys(("maxrss", "maxvmsize", "maxdiskread", "maxdiskwrite", "maxpages"), _size),
+        **dict.fromkeys(("maxrss", "maxvmsize", "maxdiskread", "maxdiskwrite", "maxpages"), units.size),
         **dict.fromkeys(("alloctres", "reqtres"), fields.trackable),
-        **dict.fromkeys(("elapsedraw", "uid", "gid", "priority"), _count),
+        **dict.fromkeys(("elapsedraw", "uid", "gid", "priority"), units.count),
         **dict.fromkeys(("cluster", "user", "group", "account", "wckey", "partition", "qos", "jobname"), str),
         "timelimitraw": _unless_unlimited(lambda minutes: units.count(minutes) * 60),
         "state": fields.state,
@@ -50,7 +46,8 @@ SCHEMA = Schema(
     ),
     keys=frozenset({"jobid", "jobidraw"}),
     filled=frozenset(
-        {"jobid", "jobidraw", "cluster", "state", "submit", "elapsed", "alloccpus", "ncpus", "nodelist"}
+        {"jobid", "jobidraw", "cluster", "state", "exitcode", "submit", "start", "end", "elapsed"}
+        | {"elapsedraw", "alloccpus", "ncpus", "allocnodes", "nnodes", "nodelist"}
     ),
     separators="|\t;,",
     absent=frozenset({"", "Unknown", "None", "UNKNOWN", "NONE", "N/A"}),

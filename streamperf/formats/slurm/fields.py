@@ -1,7 +1,6 @@
 """Slurm's notations for jobs, states, exit codes, nodes and resources. Each parser raises ValueError."""
 
 import re
-from functools import lru_cache
 from itertools import product
 from math import prod
 from typing import NamedTuple
@@ -82,7 +81,6 @@ def _ranges(text: str) -> tuple[range, ...]:
     return tuple(ranges)
 
 
-@lru_cache(maxsize=1024)
 def state(text: str) -> str:
     """`CANCELLED by 1001` as `CANCELLED`."""
     if not (match := _STATE.fullmatch(text.upper())):
@@ -90,7 +88,6 @@ def state(text: str) -> str:
     return _ABBREVIATIONS.get(match[1], match[1])
 
 
-@lru_cache(maxsize=1024)
 def exit_status(text: str) -> int:
     """`STATUS:SIGNAL` as a shell would report it: 128 and the signal for a job that was killed."""
     if not (match := _EXIT_CODE.fullmatch(text)):
@@ -99,13 +96,14 @@ def exit_status(text: str) -> int:
     return status or (128 + signal if signal else 0)
 
 
-@lru_cache(maxsize=256)
 def node_list(text: str) -> tuple[str, ...]:
     """`cpn-[01-02],gpu7` as each node's name. Of a list that is too long for an event, the first nodes."""
     if text.lower() in ("none assigned", "(null)"):
         return ()
     if not _HOST_LIST.fullmatch(text):
         raise ValueError("a list of nodes such as cpn-[01-02]")
+    if "," not in text and "[" not in text:
+        return (text,)
     nodes: list[str] = []
     for host in _HOST.findall(text):
         nodes += _expanded(host, MAX_NODES - len(nodes))
@@ -118,15 +116,15 @@ def _expanded(host: str, room: int) -> list[str]:
     pieces = _BRACKETS.split(host)
     choices = [[piece] for piece in pieces]
     for position in range(1, len(pieces), 2):
-        choices[position] = numbers = []
+        numbers: list[str] = []
         room_here = max(1, room // prod(len(choice) for choice in choices[:position]))
         for part in pieces[position].split(","):
             width = len(part.partition("-")[0])
             numbers += [f"{index:0{width}}" for index in _ranges(part)[0][: room_here - len(numbers)]]
+        choices[position] = numbers
     return ["".join(parts) for parts in product(*choices)]
 
 
-@lru_cache(maxsize=1024)
 def memory_request(text: str) -> MemoryRequest | None:
     """`48G`, `2800Mc` or `31000Mn`. Slurm prints 0 for "all of the node's", which names no size."""
     per = text[-1:].lower() if text[-1:] in "cnCN?" else ""
@@ -136,9 +134,8 @@ def memory_request(text: str) -> MemoryRequest | None:
     return MemoryRequest(size, per.strip("?")) if size else None
 
 
-@lru_cache(maxsize=1024)
 def trackable(text: str) -> dict[str, float]:
-    """`cpu=32,gres/gpu=1,mem=128G` as amounts by name, with memory in bytes. The result is shared."""
+    """`cpu=32,gres/gpu=1,mem=128G` as amounts by name, with memory in bytes."""
     amounts: dict[str, float] = {}
     for item in text.split(","):
         name, equals, amount = item.rpartition("=")
@@ -148,7 +145,6 @@ def trackable(text: str) -> dict[str, float]:
     return amounts
 
 
-@lru_cache(maxsize=1024)
 def quantity(text: str) -> int:
     """A count of cores or nodes, which Slurm shortens to `2K` unless told otherwise."""
     try:

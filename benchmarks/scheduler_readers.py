@@ -1,0 +1,110 @@
+"""Events per CPU-second of the readers for Slurm, Nextflow and AWE, on generated logs."""
+
+import json
+import random
+import time
+import uuid
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+from streamperf.formats import awe, nextflow, sacct
+from streamperf.formats.reading import Format, ReadOptions, Row
+from streamperf.formats.sacct.schema import COMMAND
+from streamperf.formats.slurm.jobcomp import message_events
+from streamperf.importing.checking import check_events
+
+JOBS = 20_000
+
+
+def lives() -> Iterator[tuple[int, int, int, int]]:
+    """Each job's number, submit, start and end."""
+    chance = random.Random(0)
+    for number in range(JOBS):
+        submit = 1_717_200_000 + number * 20
+        start = submit + chance.randrange(3600)
+        yield number, submit, start, start + chance.randrange(1, 20_000)
+
+
+def written(seconds: int, form: str = "%Y-%m-%dT%H:%M:%S") -> str:
+    return format(datetime.fromtimestamp(seconds, UTC), form)
+
+
+def sacct_dump(steps: tuple[str, ...]) -> Iterator[str]:
+    yield COMMAND.partition("--format=")[2].replace(",", "|")
+    for number, submit, start, end in lives():
+        took, tres = written(end - start, "%H:%M:%S"), "billing=8,cpu=8,mem=24G,node=1"
+        run = (
+            f"COMPLETED|0:0|{written(submit)}|{written(start)}|{written(end)}|{took}|8|n{number % 200}|{tres}"
+        )
+        cpu = f"{took}|00:01.500|{took}"
+        yield f"{number}|hpc|u{number % 50}|lab|lab|short|normal|{run}|{tres}|1-00:00:00|{cpu}|||||job{number}"
+        for step in steps:
+            yield f"{number}.{step}|hpc|||lab|||{run}|||{cpu}|{end % 99_991}K|{end % 999_983}K|0.14M|0.01M|{step}"
+
+
+def trace() -> Iterator[str]:
+    yield "task_id\thash\tname\tstatus\texit\tsubmit\tduration\trealtime\t%cpu\tpeak_rss\tpeak_vmem\trchar\twchar"
+    for number, submit, start, end in lives():
+        spans = "\t".join(f"{span // 60}m {span % 60}s" for span in (end - submit, end - start))
+        sizes = "\t".join(f"{end % modulus / 10} MB" for modulus in (9973, 9967, 9949, 9941))
+        when = written(submit, "%Y-%m-%d %H:%M:%S.250")
+        yield f"{number}\tab/{number:06x}\tRNA:ALIGN (s{number})\tCOMPLETED\t0\t{when}\t{spans}\t98.5%\t{sizes}"
+
+
+def event_log() -> Iterator[str]:
+    for number, submit, start, end in lives():
+        job = uuid.UUID(int=number)
+        for when, entry in (
+            (submit, f"JQ;jobid={job};name=reads;project=soil;user=ana"),
+            (submit, f"TQ;taskid={job}_0;totalwork=1"),
+            (start, f"WC;workids={job}_0_0;clientid=c1"),
+            (end, f"WD;workid={job}_0_0;clientid=c1"),
+            (end, f"TD;taskid={job}_0"),
+            (end, f"JD;jobid={job}"),
+        ):
+            yield written(when, "[%Y/%m/%d %H:%M:%S CEST] [INFO] ") + entry
+
+
+def perf_log() -> Iterator[str]:
+    for number, submit, start, end in lives():
+        job, times = str(uuid.UUID(int=number)), {"queued": submit, "start": start, "end": end}
+        work = {"queued": submit, "done": end, "checkout": start, "deliver": end, "client_id": "c1"}
+        yield json.dumps(
+            {"id": job, **times, "task_stats": {f"{job}_0": times}, "work_stats": {f"{job}_0_0": work}}
+        )
+
+
+def messages() -> Iterator[bytes]:
+    for number, *times in lives():
+        fields = dict(zip(("@submit", "@start", "@end"), map(written, times), strict=True))
+        job = {"jobid": number, "username": "ana", "nodes": "n1", "total_cpus": 8, "state": "COMPLETED"}
+        yield json.dumps(fields | job | {"elapsed": times[2] - times[1], "exit_code": "0:0"}).encode()
+
+
+def report(name: str, events: int, began: float) -> None:
+    print(f"{name:28} {events / (time.process_time() - began):9,.0f} events per CPU-second")
+
+
+def measure(name: str, reader: Format, lines: list[str]) -> None:
+    began, events = time.process_time(), 0
+    for row in reader.read(lines, ReadOptions(timezone=ZoneInfo("Europe/Oslo"))):
+        assert isinstance(row, Row), row
+        events += len(check_events(row.events))
+    report(name, events, began)
+
+
+def main() -> None:
+    print(f"{JOBS:,} jobs each, read and checked")
+    measure("sacct", sacct, list(sacct_dump(())))
+    measure("sacct, two steps a job", sacct, list(sacct_dump(("batch", "extern"))))
+    measure("nextflow", nextflow, list(trace()))
+    measure("awe event log", awe, list(event_log()))
+    measure("awe perf records", awe, list(perf_log()))
+    batch = list(messages())
+    began = time.process_time()
+    report("jobcomp/kafka", sum(len(check_events(message_events(data))) for data in batch), began)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Roles that turn the Kafka topics of other systems into events."""

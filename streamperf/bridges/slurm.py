@@ -1,0 +1,159 @@
+"""The role that turns Slurm's jobcomp/kafka topics into events.
+
+Offsets are committed after the events are acknowledged. A message that is read again gives the same events,
+which count once.
+"""
+
+import asyncio
+import logging
+import re
+import signal
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord
+from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError
+
+from streamperf.errors import InvalidEvent
+from streamperf.formats.slurm.jobcomp import message_events
+from streamperf.health import Vitals
+from streamperf.importing.batches import Batch
+from streamperf.importing.checking import check_events
+from streamperf.importing.publishing import batch_records
+from streamperf.kafka.connection import BrokerUnreachable, open_consumer, open_producer
+from streamperf.kafka.topics import ensure_topics
+from streamperf.model.intake import Refusal
+from streamperf.model.rejects import rejected
+from streamperf.settings import Settings
+from streamperf.text import printable
+
+log = logging.getLogger(__name__)
+
+_BATCH_MESSAGES = 1000
+_POLL_MS = 500
+_RETRY_SECONDS = 1.0
+_FAREWELL_SECONDS = 5.0
+# How soon a topic is found that Slurm creates later.
+_METADATA_MS = 5000
+
+
+class SlurmFeed(NamedTuple):
+    topics: Sequence[str]
+    # Stands for the cluster's name in job ids.
+    source: str | None = None
+
+
+def bridge_group(settings: Settings) -> str:
+    return settings.topic("slurm")
+
+
+async def run_bridge(settings: Settings, feed: SlurmFeed, health: str | None = None) -> None:
+    """Run until SIGTERM or SIGINT."""
+    vitals = Vitals(settings.stall_timeout)
+    vitals.start(health)
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    bridge = asyncio.create_task(_Bridge(settings, feed, vitals, stop).run())
+    bridge.add_done_callback(lambda _: stop.set())
+    await stop.wait()
+    # Time to commit the batch in hand and leave the group, unless the broker is gone.
+    await asyncio.wait([bridge], timeout=_FAREWELL_SECONDS)
+    while bridge.cancel():
+        await asyncio.wait([bridge], timeout=_RETRY_SECONDS)
+    if not bridge.cancelled():
+        bridge.result()
+
+
+class _Bridge:
+    def __init__(self, settings: Settings, feed: SlurmFeed, vitals: Vitals, stop: asyncio.Event) -> None:
+        self._settings = settings
+        self._feed = feed
+        self._vitals = vitals
+        self._stop = stop
+        self._status = ""
+
+    async def run(self) -> None:
+        while not self._stop.is_set():
+            self._vitals.beat()
+            try:
+                await self._connect()
+            except BrokerUnreachable as error:
+                self._report(str(error), ready=False)
+            except (KafkaError, TimeoutError) as error:
+                self._report(
+                    f"Kafka at {self._settings.broker} is not answering as it should ({error!r})", ready=False
+                )
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stop.wait(), _RETRY_SECONDS)
+
+    async def _connect(self) -> None:
+        settings = self._settings
+        partitions = await ensure_topics(settings)
+        session_ms = int(settings.session_timeout * 1000)
+        async with (
+            open_producer(settings, max_batch_size=2**18) as producer,
+            open_consumer(
+                settings,
+                group_id=bridge_group(settings),
+                auto_offset_reset="earliest",
+                session_timeout_ms=session_ms,
+                heartbeat_interval_ms=session_ms // 5,
+                metadata_max_age_ms=_METADATA_MS,
+            ) as consumer,
+        ):
+            # Subscribing by name would make some brokers create a topic that was mistyped.
+            consumer.subscribe(pattern=f"^({'|'.join(map(re.escape, self._feed.topics))})$")
+            while not self._stop.is_set():
+                await self._forward(consumer, producer, partitions)
+                self._vitals.beat()
+                self._report_topics(consumer.subscription())
+
+    async def _forward(self, consumer: AIOKafkaConsumer, producer: AIOKafkaProducer, partitions: int) -> None:
+        polled = await consumer.getmany(timeout_ms=_POLL_MS, max_records=_BATCH_MESSAGES)
+        if not polled:
+            return
+        batch = Batch()
+        for messages in polled.values():
+            for message in messages:
+                self._translate(message, batch)
+        async with asyncio.timeout(self._settings.stall_timeout / 2):
+            receipts = [
+                await producer.send(self._settings.topic(topic), value, key, partition)
+                for topic, partition, value, key in batch_records(batch, self._settings, partitions)
+            ]
+            await asyncio.gather(*receipts)
+            # After a rebalance, the partitions' new owner reads these messages again.
+            with suppress(CommitFailedError, IllegalStateError):
+                await consumer.commit({place: messages[-1].offset + 1 for place, messages in polled.items()})
+        if batch.rejected:
+            first = batch.rejected[0]
+            log.warning(
+                "rejected %d messages; the first is in %s, partition %s, at offset %s: %s",
+                *(len(batch.rejected), first.source, first.partition, first.offset, printable(first.reason)),
+            )
+
+    def _translate(self, message: ConsumerRecord, batch: Batch) -> None:
+        data = message.value or b""
+        try:
+            batch.events += check_events(message_events(data, self._feed.source))
+        except InvalidEvent as error:
+            refusal = Refusal("invalid", printable(error), data)
+            batch.rejected.append(
+                rejected(
+                    refusal, time.time(), message.topic, partition=message.partition, offset=message.offset
+                )
+            )
+
+    def _report_topics(self, found: frozenset[str]) -> None:
+        missing = [topic for topic in self._feed.topics if topic not in found]
+        parts = [f"reading {', '.join(sorted(found))}"] if found else []
+        parts += [f"waiting for Slurm to create {', '.join(missing)}"] if missing else []
+        self._report("; ".join(parts), ready=True)
+
+    def _report(self, status: str, ready: bool) -> None:
+        if status != self._status:
+            log.log(logging.INFO if ready else logging.WARNING, "%s", status)
+        self._status, self._vitals.ready = status, ready
