@@ -60,9 +60,9 @@ def plain_job(job):
 
 
 def kcat(settings, topic, *options, lines=()):
-    command = ["kcat", "-q", "-b", settings.broker, "-t", settings.topic(topic), *options]
+    command = ["kcat", "-b", settings.broker, "-t", settings.topic(topic), *options]
     text = "".join(json.dumps(line) + "\n" for line in lines)
-    return subprocess.run(command, input=text, capture_output=True, text=True, check=True, timeout=120).stdout
+    return subprocess.run(command, input=text, capture_output=True, text=True, check=True, timeout=120)
 
 
 def validator(path):
@@ -74,13 +74,16 @@ def test_kcat_produces_with_each_codec_and_consumes(live):
     jobs = []
     for codec in ("none", "gzip", "snappy", "lz4", "zstd"):
         jobs += (batch := [f"kcat-{codec}-{number}" for number in range(20)])
-        kcat(live, "events", "-P", "-z", codec, lines=[event for job in batch for event in plain_job(job)])
+        events = [event for job in batch for event in plain_job(job)]
+        log = kcat(live, "events", "-P", "-z", codec, "-d", "msg", "-X", "linger.ms=200", lines=events).stderr
+        # librdkafka silently sends plain batches where it takes the broker to lack a codec.
+        assert f"{codec.replace('none', 'uncompressed')})" in log
     for number in range(6):
         jobs.append(job := f"kcat-keyed-{number}")
         kcat(live, "events", "-P", "-k", job, lines=[plain_job(job)])
 
     def joined():
-        rows = [json.loads(line) for line in kcat(live, "work-perf", "-C", "-e").splitlines() if line]
+        rows = [json.loads(line) for line in kcat(live, "work-perf", "-C", "-e").stdout.splitlines() if line]
         return {row["job"] for row in rows if (row["clientresp"], row["client_id"]) == (60, "17")}
 
     wait_for(lambda: joined() >= set(jobs), interval=0.5)

@@ -59,6 +59,7 @@ def definitions() -> dict[str, Schema]:
             if kind in (*EVENTS.values(), Attrs, Usage):
                 field = _as_accepted(field, optional=name not in schema["required"])
             properties[name] = {"description": meaning(kind, name), **_unshadowed(field)}
+    known["Attrs"]["properties"]["pool"]["maxLength"] = MAX_NAME_BYTES
     known["Attrs"]["patternProperties"] = {
         f"^{USER_PREFIX}": {"description": "The user's own: any JSON value."}
     }
