@@ -16,14 +16,14 @@ from typing import NamedTuple
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord
 from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError
 
-from streamperf.errors import InvalidEvent
+from streamperf.errors import InvalidEvent, StreamperfError
 from streamperf.formats.slurm.jobcomp import message_events
 from streamperf.health import Vitals
 from streamperf.importing.batches import Batch
 from streamperf.importing.checking import check_events
 from streamperf.importing.publishing import batch_records
 from streamperf.kafka.connection import BrokerUnreachable, open_consumer, open_producer
-from streamperf.kafka.topics import ensure_topics
+from streamperf.kafka.topics import TOPICS, ensure_topics
 from streamperf.model.intake import Refusal
 from streamperf.model.rejects import rejected
 from streamperf.settings import Settings
@@ -35,8 +35,8 @@ _BATCH_MESSAGES = 1000
 _POLL_MS = 500
 _RETRY_SECONDS = 1.0
 _FAREWELL_SECONDS = 5.0
-# How soon a topic is found that Slurm creates later.
-_METADATA_MS = 5000
+# How soon a topic is found that Slurm creates later, and a broker that is gone is missed.
+_LOOK_SECONDS = 5.0
 
 
 class SlurmFeed(NamedTuple):
@@ -51,6 +51,8 @@ def bridge_group(settings: Settings) -> str:
 
 async def run_bridge(settings: Settings, feed: SlurmFeed, health: str | None = None) -> None:
     """Run until SIGTERM or SIGINT."""
+    if own := set(feed.topics).intersection(map(settings.topic, TOPICS)):
+        raise StreamperfError(f"{min(own)} is streamperf's own topic. Give --topic those that Slurm writes.")
     vitals = Vitals(settings.stall_timeout)
     vitals.start(health)
     stop = asyncio.Event()
@@ -101,15 +103,18 @@ class _Bridge:
                 auto_offset_reset="earliest",
                 session_timeout_ms=session_ms,
                 heartbeat_interval_ms=session_ms // 5,
-                metadata_max_age_ms=_METADATA_MS,
+                metadata_max_age_ms=int(_LOOK_SECONDS * 1000),
             ) as consumer,
         ):
             # Subscribing by name would make some brokers create a topic that was mistyped.
             consumer.subscribe(pattern=f"^({'|'.join(map(re.escape, self._feed.topics))})$")
+            next_look = 0.0
             while not self._stop.is_set():
+                if time.monotonic() >= next_look:
+                    await self._look(consumer)
+                    next_look = time.monotonic() + _LOOK_SECONDS
                 await self._forward(consumer, producer, partitions)
                 self._vitals.beat()
-                self._report_topics(consumer.subscription())
 
     async def _forward(self, consumer: AIOKafkaConsumer, producer: AIOKafkaProducer, partitions: int) -> None:
         polled = await consumer.getmany(timeout_ms=_POLL_MS, max_records=_BATCH_MESSAGES)
@@ -147,7 +152,14 @@ class _Bridge:
                 )
             )
 
-    def _report_topics(self, found: frozenset[str]) -> None:
+    async def _look(self, consumer: AIOKafkaConsumer) -> None:
+        """A poll is as empty when no broker answers as when no job ends, so ask for the topics."""
+        try:
+            async with asyncio.timeout(self._settings.connect_timeout):
+                found = set(self._feed.topics) & await consumer.topics()
+        except (KafkaError, TimeoutError):
+            self._report(f"Kafka at {self._settings.broker} does not answer; waiting for it", ready=False)
+            return
         missing = [topic for topic in self._feed.topics if topic not in found]
         parts = [f"reading {', '.join(sorted(found))}"] if found else []
         parts += [f"waiting for Slurm to create {', '.join(missing)}"] if missing else []

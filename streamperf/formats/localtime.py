@@ -56,10 +56,10 @@ class WallClock:
         # The zone's offset by day, or None around a change of the clocks.
         self._offsets: dict[int, float | None] = {}
 
-    def readings(self, written: Moment) -> tuple[float, ...]:
+    def readings(self, written: Moment | None) -> tuple[float, ...]:
         """What it may mean in Unix seconds: one time, or two in the hour that repeats when clocks go back."""
         if not isinstance(written, datetime):
-            return (written,)
+            return () if written is None else (written,)
         since = written - _EPOCH
         if since.days not in self._offsets:
             self._learn(since.days)

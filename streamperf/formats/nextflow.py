@@ -1,6 +1,6 @@
 """Nextflow's trace files, in the default form or the raw one. The run is the job, and each process a task."""
 
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -88,7 +88,9 @@ class _Trace:
         self._job = ""
         self._earliest = float("inf")
         # A retry has a task_id of its own, so it finds its workunit by name: the rank and end of each failure.
-        self._failures: OrderedDict[tuple[str, str], list[tuple[int, float]]] = OrderedDict()
+        self._failures: OrderedDict[tuple[str, str], deque[tuple[int, float]]] = OrderedDict()
+        # The rank of each failure and retry by its task_id, in case its row comes again.
+        self._ranks: OrderedDict[int, int] = OrderedDict()
 
     def use_columns(self, names: set[str]) -> None:
         """Each header starts a run."""
@@ -104,6 +106,7 @@ class _Trace:
             )
         self._job, self._earliest = "", float("inf")
         self._failures.clear()
+        self._ranks.clear()
 
     def events(self, cells: Cells) -> list[Event]:
         task = cells.get("process") or cells.get("name", "").partition(" (")[0]
@@ -137,13 +140,10 @@ class _Trace:
         return events
 
     def _times(self, cells: Cells) -> _Times:
-        submits, starts, ends = (
-            self._clock.readings(cells[column]) if cells.get(column) else ()
-            for column in ("submit", "start", "complete")
-        )
+        submits, starts, ends = map(self._clock.readings, map(cells.get, ("submit", "start", "complete")))
         duration, realtime = cells.get("duration"), cells.get("realtime")
         submit = submits[0] if submits else None
-        if submits and ends and duration is not None:
+        if len(submits) > 1 and ends and duration is not None:
             submit = min(submits, key=lambda time: min(abs(end - time - duration) for end in ends))
         start = _nearest(starts, submit)
         end = _nearest(ends, submit + duration if submit and duration is not None else start or submit)
@@ -164,30 +164,31 @@ class _Trace:
         return _Times(submit, start and round(start, 3), round(end, 3))
 
     def _rank(self, cells: Cells, task: str, queued: float, end: float, status: Status | None) -> int:
-        key = (task, cells.get("name", ""))
-        failures = self._failures.get(key, [])
-        own: int = cells.get("taskid", xxh3_64_intdigest(_fingerprint(cells, queued)) >> 33)
-        rank = own
-        # Rounded durations may put a failure's end a little after its retry's submit.
-        if (
-            failures
-            and cells.get("attempt", 2) > 1
-            and failures[0][0] != own
-            and failures[0][1] <= queued + 60
-        ):
-            rank, _ = failures.pop(0)
+        own: int = (
+            cells["taskid"] if "taskid" in cells else xxh3_64_intdigest(_fingerprint(cells, queued)) >> 33
+        )
+        if own in self._ranks:
+            return self._ranks[own]
+        rank, key = own, (task, cells.get("name", ""))
+        failures = self._failures.get(key)
+        # A rounded duration may put a failure's end a second after its retry's submit.
+        if failures and cells.get("attempt", 2) > 1 and failures[0][1] <= queued + 1:
+            rank, _ = failures.popleft()
         if status == "failed" and cells.get("erroraction", "RETRY") == "RETRY":
-            self._failures[key] = [*failures[-100:], (rank, end)]
-            if len(self._failures) > REMEMBERED_FAILURES:
-                self._failures.popitem(last=False)
+            self._failures.setdefault(key, deque(maxlen=REMEMBERED_FAILURES)).append((rank, end))
+        if status == "failed" or rank != own:
+            self._ranks[own] = rank
+        for memory in (self._failures, self._ranks):
+            if len(memory) > REMEMBERED_FAILURES:
+                memory.popitem(last=False)
         return rank
 
 
 def _nearest(readings: tuple[float, ...], expected: float | None) -> float | None:
-    """In an hour that repeats, the first reading that is not well before the expected time."""
-    return next(
-        (time for time in readings if time > (expected or 0) - 1800), readings[-1] if readings else None
-    )
+    """In an hour that repeats, the first reading unless it is well before the expected time."""
+    if not readings:
+        return None
+    return readings[0] if readings[0] > (expected or 0) - 1800 else readings[-1]
 
 
 def _fingerprint(cells: Cells, queued: float) -> bytes:

@@ -2,7 +2,7 @@
 
 import re
 
-_NUMBER = r"\d{1,19}(?:\.\d{1,19}|,\d{1,2})?(?:E[+-]\d\d)?"
+_NUMBER = r"\d{1,20}(?:\.\d{1,19}|,\d{1,2})?(?:E[+-]\d\d)?"
 _DECIMAL = re.compile(_NUMBER, re.ASCII)
 _WHOLE = re.compile(r"-?\d{1,18}", re.ASCII)
 _SIZE = re.compile(rf"({_NUMBER})\s?([KMGTPE]?)(I?B)?", re.ASCII | re.IGNORECASE)

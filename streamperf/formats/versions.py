@@ -20,7 +20,11 @@ def versioned(event: E, precedence: int) -> E:
 
     The rest is a digest, so that two tellings of one fact do not tie, and are not reported as a conflict.
     """
-    content = encode_msgpack(event)
+    try:
+        content = encode_msgpack(event)
+    except OverflowError:
+        # The check that every imported event meets refuses it, and names the field.
+        return event
     fullness = min(len(content) // 2, 2**_LENGTH_BITS - 1)
     digest = xxh3_64_intdigest(content) >> (64 - _DIGEST_BITS)
     event.version = ((precedence << _LENGTH_BITS | fullness) << _DIGEST_BITS) | digest

@@ -117,3 +117,8 @@ async def test_a_killed_bridge_loses_and_doubles_nothing(settings, spawn):
 def test_a_name_that_no_topic_can_have_is_a_usage_error():
     result = streamperf("slurm", "--topic", "a b")
     assert (result.returncode, "no Kafka topic" in result.stderr) == (2, True)
+
+
+def test_the_clusters_own_topics_are_refused():
+    result = streamperf("slurm", "--topic", "streamperf.rejected")
+    assert (result.returncode, "streamperf's own topic" in result.stderr) == (1, True)

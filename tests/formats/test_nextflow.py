@@ -46,6 +46,14 @@ def test_a_retry_is_another_attempt_of_its_workunit():
     assert (result.statuses, result.jobs[0].workunits, result.wall) == ({"finished": 1}, 3, 120)
 
 
+def test_repeated_rows_count_once():
+    assert accounted(INDEX, FAILED, FAILED, RETRY, INDEX, RETRY) == accounted(INDEX, FAILED, RETRY)
+
+
+def test_a_namesake_that_ran_beside_a_failure_is_no_retry():
+    assert accounted(FAILED, RETRY.replace("10:02:13", "10:02:01")).jobs[0].workunits == 2
+
+
 def test_a_first_attempt_with_the_name_of_a_failure_is_its_own_workunit():
     text = HEADER.replace("\n", "\tattempt\n") + (FAILED + RETRY).replace("\n", "\t1\n")
     (job,) = books(clean(nextflow, text)).jobs

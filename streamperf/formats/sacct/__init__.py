@@ -36,7 +36,4 @@ def read(lines: Iterable[str], options: ReadOptions) -> Iterator[Row | Problem]:
             yield record
         else:
             yield from dump.take(record)
-            if options.following:
-                yield from dump.release()
-    yield from dump.release()
-    dump.note_strays()
+    yield from dump.close()

@@ -15,6 +15,9 @@ from streamperf.formats.slurm.runs import OUTCOMES, RUNNING, WAITING, Run, job_n
 
 # sacct prints steps right below their job. In a dump that was sorted since, they may be this many jobs away.
 RECENT_JOBS = 1000
+RECENT_STEPS = 50_000
+# A followed job is sent again for each of its first steps, and then whenever their number doubles.
+_EAGER_STEPS = 64
 REMEMBERED_NUMBERS = 100_000
 # Slurm forgets an ended job after MinJobAge, five minutes by default, and cannot requeue it after that.
 REQUEUE_WINDOW = 600
@@ -45,7 +48,9 @@ class Dump:
         self._recent: OrderedDict[tuple[object, ...], _Family] = OrderedDict()
         # The family whose further steps may be on the next lines.
         self._held: _Family | None = None
-        self._stray_steps = 0
+        self._steps = self._stray_steps = 0
+        self._has_jobs = False
+        self._first_step: Record | None = None
         self._unknown_states: set[str] = set()
         # The submit and the final end of plain jobs, by their id.
         self._lives: OrderedDict[str, tuple[float, float | None]] = OrderedDict()
@@ -62,14 +67,17 @@ class Dump:
         if job_id is None:
             yield Problem(record.line, "the row has no JobID", record.text)
         elif job_id.step is None:
+            self._has_jobs = True
             yield from self.release()
             yield from self._take_job(record)
-        elif self._has_usage:
-            family = self._family(cells)
-            if family is not self._held:
+        else:
+            self._first_step = self._first_step or record
+            if self._has_usage:
+                yield from self._take_step(job_id.step, cells)
+        if self._options.following and self._held is not None:
+            steps = len(self._held.steps)
+            if steps <= _EAGER_STEPS or steps.bit_count() == 1:
                 yield from self.release()
-            family.steps[job_id.step, cells.get("start")] = cells
-            self._held = family
 
     def release(self) -> Iterator[Row]:
         """The job that was waiting for its steps."""
@@ -82,7 +90,14 @@ class Dump:
             run.more_steps = self._options.following
             yield Row(record.line, run_events(run, name))
 
-    def note_strays(self) -> None:
+    def close(self) -> Iterator[Row | Problem]:
+        yield from self.release()
+        if (step := self._first_step) and not self._has_jobs:
+            reason = (
+                "the dump has only steps, and no job. If a spreadsheet added `.0` to each JobID, remove it."
+            )
+            yield Problem(step.line, reason, step.text)
+            return
         strays = self._stray_steps + sum(len(f.steps) for f in self._recent.values() if f.job is None)
         if strays:
             self._options.note(f"{strays:,} steps have no row for their job near them, and were not counted")
@@ -99,12 +114,22 @@ class Dump:
         if self._has_usage:
             family = self._family(record.cells)
             if family.job is not None and "start" not in self._columns and family.job.run.end != run.end:
+                self._steps -= len(family.steps)
                 family.steps.clear()
             family.job = _Job(record, run, name)
             if _has_run(run):
                 self._held = family
                 return
         yield Row(record.line, run_events(run, name))
+
+    def _take_step(self, name: str, cells: Cells) -> Iterator[Row]:
+        family = self._family(cells)
+        if family is not self._held:
+            yield from self.release()
+        key = name, cells.get("start")
+        self._steps += key not in family.steps
+        family.steps[key] = cells
+        self._held = family
 
     def _note_state(self, state: str, line: int) -> None:
         if len(self._unknown_states) < 10:
@@ -115,8 +140,9 @@ class Dump:
         key = (cells.get("cluster"), *(cells.get("jobid") or cells["jobidraw"])[:3])
         if (family := self._recent.get(key)) is None:
             family = self._recent[key] = _Family()
-            if len(self._recent) > RECENT_JOBS:
+            while len(self._recent) > (RECENT_JOBS if self._steps <= RECENT_STEPS else 1):
                 _, oldest = self._recent.popitem(last=False)
+                self._steps -= len(oldest.steps)
                 self._stray_steps += len(oldest.steps) if oldest.job is None else 0
         return family
 

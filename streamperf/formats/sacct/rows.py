@@ -109,10 +109,9 @@ def _held_nothing(cells: Cells, state: str, cores: int | None) -> bool:
 
 def _times(cells: Cells, elapsed: float | None, clock: WallClock) -> tuple[Any, Any, Any]:
     """Submit, start and end. In an hour that repeats, the readings that agree with Elapsed and each other."""
-    submits, starts, ends = (
-        clock.readings(written) if (written := cells.get(column)) else (None,)
-        for column in ("submit", "start", "end")
-    )
+    submits = clock.readings(cells.get("submit")) or (None,)
+    starts = clock.readings(cells.get("start")) or (None,)
+    ends = clock.readings(cells.get("end")) or (None,)
     if len(submits) == len(starts) == len(ends) == 1:
         return submits[0], starts[0], ends[0]
 

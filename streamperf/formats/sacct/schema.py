@@ -50,7 +50,7 @@ SCHEMA = Schema(
         | {"elapsedraw", "alloccpus", "ncpus", "allocnodes", "nnodes", "nodelist"}
     ),
     separators="|\t;,",
-    absent=frozenset({"", "Unknown", "None", "UNKNOWN", "NONE", "N/A"}),
+    absent=frozenset({"", "Unknown", "None", "UNKNOWN", "NONE", "N/A", "16?", "nan"}),
 )
 
 NO_HEADER = (

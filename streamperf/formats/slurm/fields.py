@@ -56,6 +56,8 @@ class MemoryRequest(NamedTuple):
 
 def job_id(text: str) -> JobId:
     """`9`, `9_7`, `9_[60-89,91-94%5]` or `9+1`, with `.batch` or the like for a step."""
+    if text.isdigit() and text.isascii() and len(text) < 19:
+        return JobId(int(text))
     if not (match := _JOB_ID.fullmatch(text)):
         raise ValueError("a job id such as 9, 9_7, 9_[1-4] or 9.batch")
     number, element, pending, component, step = match.groups()

@@ -33,6 +33,8 @@ def saved(text, **dialect):
         TEXT.replace("\n", "\n\n"),
         TEXT.replace("JobID", "jobid").replace("COMPLETED", "completed"),
         TEXT.replace("2024-03-05T", "2024/3/5 "),
+        TEXT.replace("2024-03-05T", "05.03.2024 "),
+        TEXT.replace("2024-03-05T", "5 Mar 2024 "),
         "Usage in March\n\n" + TEXT,
         dump(ROWS[0]) + dump(*ROWS[1:], columns=tuple(reversed(DEFAULTS))),
         saved(TEXT, delimiter=";"),

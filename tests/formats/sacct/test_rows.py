@@ -2,6 +2,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from streamperf.errors import InvalidEvent
 from streamperf.formats import sacct
 from streamperf.formats.reading import ReadOptions
 from tests.formats.books import books, clean, kinds, read
@@ -87,7 +88,7 @@ def test_requested_memory_is_the_whole_jobs(text, mebibytes):
 
 
 def test_a_gpu_with_a_model_counts_once():
-    row = {"AllocTRES": "cpu=32,gres/gpu:a100=2,gres/gpu=2,mem=128G"}
+    row = {"AllocTRES": "cpu=32,gres/gpu:a100=2,gres/gpu=2,mem=128G,energy=18446744073709551614"}
     columns = ("JobID", "Start", "End", "AllocTRES")
     (attempt,) = books(clean(sacct, dump(row, columns=columns))).attempts
     assert (attempt.cores, attempt.resources) == (32, {"gpu": 2})
@@ -120,9 +121,19 @@ def test_each_run_of_a_requeued_job_has_its_own_steps():
 
 
 def test_steps_without_their_job_are_no_jobs_and_are_mentioned():
-    result = read(sacct, dump(*STEPS))
-    assert result.events == []
+    result = read(sacct, dump({"JobID": "6"}, *STEPS))
+    assert result.events == events({"JobID": "6"})
     assert "2 steps have no row for their job" in result.notes[-1]
+
+
+def test_a_dump_of_nothing_but_steps_is_reported():
+    (problem,) = read(sacct, dump({"JobID": "6.0"}, {"JobID": "7.0"})).problems
+    assert (problem.line, "only steps" in problem.reason) == (2, True)
+
+
+def test_a_number_too_large_for_an_event_is_refused_by_name():
+    with pytest.raises(InvalidEvent, match="req_memory"):
+        read(sacct, dump({"ReqMem": "99999999999999T"}))
 
 
 def test_a_followed_dump_holds_no_job_back():
