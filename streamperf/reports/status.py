@@ -127,10 +127,10 @@ async def _observe(probe: Probe, status: Status) -> None:
     starts = await probe.starts(probe.input)
     status.workers = await probe.workers()
     checkpoints = await probe.checkpoints()
-    status.counters = await probe.counters()
     rejects = await probe.rejects(_LATEST_REJECTS)
     status.latest_rejects = [RejectSummary(r.time, r.kind, r.reason, r.source) for r in rejects]
     sinks = await probe.sinks()
+    status.counters = await probe.counters()
     status.time = time.time()
     status.sinks = [sink for sink in sinks if sink.live(status.time)] or sinks[:1]
     ends = await probe.ends(probe.input)

@@ -51,7 +51,7 @@ def json_lines(objects: list[bytes]) -> bytes:
 
 
 def open_log(path: Path) -> FileIO:
-    return FileIO(path, "a+")
+    return FileIO(os.fspath(path), "a+")
 
 
 def plan_append(file: FileIO, name: str, text: bytes, header: bytes) -> Append:

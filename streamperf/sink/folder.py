@@ -162,7 +162,7 @@ class Folder:
             try:
                 yield
             except OSError as error:
-                if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO):
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS):
                     raise
                 raise CannotWrite(f"cannot write to {self.path}: {error.strerror}. {advice}") from error
             except sqlite3.OperationalError as error:

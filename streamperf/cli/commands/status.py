@@ -71,7 +71,7 @@ def _lines(status: "Status") -> Iterator[str]:
     for sink in status.sinks:
         yield f"sink      {sink.host}:{sink.folder}, {sink.jobs:,} jobs, heard {age(status.time - sink.time)} ago"
     if status.ok and status.unsealed and not any(partition.sink_lag for partition in status.partitions):
-        yield f"sealing   {status.unsealed:,} ended jobs reach perf.jsonl after `grace`, or `job_idle` if no job.end came"
+        yield f"sealing   {status.unsealed:,} ended jobs wait for `grace`, or with no job.end for `job_idle`"
     for reject in status.latest_rejects:
         yield f"rejected  {age(status.time - reject.time)} ago, from {reject.source}: {reject.reason[:200]}"
     if lagging := [partition for partition in status.partitions if partition.input_lag or partition.sink_lag]:
