@@ -33,6 +33,10 @@ QUEUED_BATCHES = 8
 PATIENCE = 5.0
 
 
+class Stalled(StreamperfError):
+    pass
+
+
 class BatchSchema(faust.Schema[None, Batch]):
     """A message's value is already a Batch."""
 
@@ -59,8 +63,11 @@ class Engine:
         self._failure: BaseException | None = None
         # From a revocation until the next assignment, any partition may have another owner.
         self._revoked = True
-        self._fed_at = self._shared_at = time.monotonic()
+        self._shared_at = time.monotonic()
+        self._fed_at = dict.fromkeys((*JoinShard.inputs, *SumShard.inputs), time.monotonic())
         self._ticks: dict[Shard, asyncio.Task[None]] = {}
+        # Where each busy shard stands, and for how many ticks it has stood there.
+        self._standing: dict[Shard, tuple[int, int]] = {}
         self.app = PerfApp(
             worker_group(settings),
             broker="kafka://",  # only to choose the driver: the consumer gets its addresses with `client_options`,
@@ -135,18 +142,19 @@ class Engine:
         async with shard.lock:
             if self._revoked or self._failure:
                 return
-            if batch.start == shard.offsets[name]:
-                await shard.ingest(name, batch)
-                self._fed_at = time.monotonic()
-                self._vitals.beat()
-            elif batch.start > shard.offsets[name]:  # Faust empties its queues around a rebalance
+            if batch.start > shard.offsets[name]:  # Faust empties its queues around a rebalance
                 self._consumer.thread.positions.pop(TP(batch.topic, batch.partition), None)
+            elif batch.end > shard.offsets[name]:
+                await shard.ingest(name, batch.since(shard.offsets[name]))
+                self._fed_at[name] = time.monotonic()
+                self._vitals.beat()
 
     async def _tick(self) -> None:
         shards = [shard for table in self._tables for shard in table.shards()]
         for shard in shards:
             shard.open_if_restored()
         self._ticks = {shard: task for shard, task in self._ticks.items() if not task.done()}
+        self._notice_stalls()
         settled = not self.app.rebalancing and all(shard.is_open for shard in shards)
         if settled and not self._vitals.ready:
             log.info("working on partitions %s", sorted(shard.number for shard in self._tables[0].shards()))
@@ -161,6 +169,16 @@ class Engine:
                 self._ticks[shard] = asyncio.create_task(self._tick_shard(shard))
         if not shards:
             self._vitals.beat()
+
+    def _notice_stalls(self) -> None:
+        """The watchdog would not notice one shard that hangs while the others work."""
+        former, self._standing = self._standing, {}
+        for shard in self._ticks:
+            position = shard.changelog_position + sum(shard.offsets.values())
+            known, ticks = former.get(shard, (position, 0))
+            self._standing[shard] = position, ticks + 1 if position == known else 0
+            if ticks * TICK > self._settings.stall_timeout:
+                raise Stalled(f"no progress on partition {shard.number} for {ticks * TICK:.0f} s, so exiting")
 
     async def _tick_shard(self, shard: Shard) -> None:
         try:
@@ -177,31 +195,32 @@ class Engine:
     async def _seek(self, shards: list[Shard]) -> None:
         """Point the consumer at each shard's own offsets, wherever it is not feeding that shard."""
         positions = self._consumer.thread.positions
-        starved = time.monotonic() - self._fed_at > PATIENCE
+        starved = {name for name, fed_at in self._fed_at.items() if time.monotonic() - fed_at > PATIENCE}
         astray = {
-            tp: (shard, name)
+            tp: (shard, name, shard.offsets[name])
             for shard in shards
             for name, tp in self._places(shard)
             if tp not in positions
-            or (starved and positions.get(tp) != shard.offsets[name] and not shard.lock.locked())
+            or (name in starved and positions.get(tp) != shard.offsets[name] and not shard.lock.locked())
         }
         if not astray:
             return
-        self._fed_at = time.monotonic()
+        self._fed_at |= {name: time.monotonic() for _, name, _ in astray.values()}
         starts, ends = (
             await self._consumer.earliest_offsets(*astray),
             await self._consumer.highwaters(*astray),
         )
-        for tp, (shard, name) in astray.items():
-            async with shard.lock:
-                if shard.offsets[name] < starts[tp]:
-                    shard.skip_expired(name, starts[tp])
-                elif shard.offsets[name] > ends[tp] and not self._revoked:
-                    raise StreamperfError(
-                        f"{tp.topic} partition {tp.partition} ends at offset {ends[tp]}, but was read up to "
-                        f"{shard.offsets[name]}. If it was deleted or truncated, start a new --cluster."
-                    )
-        await self._consumer.seek_wait({tp: shard.offsets[name] for tp, (shard, name) in astray.items()})
+        for tp, (shard, name, read) in astray.items():
+            if read > ends[tp]:
+                raise StreamperfError(
+                    f"{tp.topic} partition {tp.partition} ends at offset {ends[tp]}, but was read up to "
+                    f"{read}. If it was deleted or truncated, start a new --cluster."
+                )
+            if read < starts[tp]:
+                async with shard.lock:
+                    if shard.offsets[name] < starts[tp]:
+                        shard.skip_expired(name, starts[tp])
+        await self._consumer.seek_wait({tp: shard.offsets[name] for tp, (shard, name, _) in astray.items()})
 
     async def _share_idle(self, shards: list[Shard]) -> None:
         """Tell the roll-up that quiet partitions are still being read, without the cost of transactions."""

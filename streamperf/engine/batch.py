@@ -15,6 +15,11 @@ class Batch(NamedTuple):
     end: int
     records: Sequence[ConsumerRecord]
 
+    def since(self, offset: int) -> "Batch":
+        if offset == self.start:
+            return self
+        return self._replace(start=offset, records=[r for r in self.records if r.offset >= offset])
+
 
 class LogEnd(NamedTuple):
     """At `time`, the broker said that a partition ended at `offset`."""

@@ -110,11 +110,6 @@ class BatchConsumer(driver.Consumer):
         self._thread.positions.clear()
         await super().on_partitions_assigned(assigned, generation_id)
 
-    async def seek_wait(self, partitions: Mapping[TP, int]) -> None:
-        for tp in partitions:
-            self._read_offset.pop(tp, None)  # or Faust drops what comes before the offset it saw last
-        await super().seek_wait(partitions)
-
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Message]]:
         if not self.flow_active:
             await self.can_resume_flow.wait()
@@ -134,6 +129,7 @@ class BatchConsumer(driver.Consumer):
             if not self.flow_active or generation != self.app.consumer_generation_id:
                 return
             tp = TP(batch.topic, batch.partition)
+            self._read_offset.pop(tp, None)  # or, after a seek, Faust drops what precedes its last offset
             fields = (batch.end - 1, time.time(), 0, None, None, batch, None, 0, 0, tp)
             yield tp, ConsumerMessage(*tp, *fields, generation_id=generation)  # type: ignore[arg-type]
 

@@ -166,7 +166,7 @@ class JoinShard(Shard):
         async with self.writer.transaction(self._input_offsets()):
             await asyncio.gather(self._write_outputs(checkpoint), self._write_archive(checkpoint))
             await self._write_state(checkpoint.changes | {PROGRESS_KEY: encode_msgpack(self._progress)})
-        self._resources.on_commit()
+        self._resources.on_progress()
 
     async def _write_outputs(self, checkpoint: Checkpoint) -> None:
         write, journal = self.writer.write, checkpoint.journal

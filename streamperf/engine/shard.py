@@ -25,7 +25,6 @@ class Resources(NamedTuple):
     producer: AIOKafkaProducer
     archive: ArchiveReader
     on_progress: Callable[[], None]
-    on_commit: Callable[[], None]
 
 
 class ChangelogGap(ConnectionError):

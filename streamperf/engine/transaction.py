@@ -3,9 +3,12 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
 
 from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka.errors import KafkaError, NodeNotReadyError
 from aiokafka.producer.message_accumulator import BatchBuilder
+from aiokafka.protocol.transaction import EndTxnRequest
 
 from streamperf.core.outbox import Message
 from streamperf.kafka.connection import open_producer
@@ -13,7 +16,6 @@ from streamperf.kafka.topics import worker_group
 from streamperf.settings import Settings
 
 # A dead worker's open transaction holds up every reader until a successor fences it, or this long.
-# It is shorter than aiokafka's request timeout, so a commit of unknown fate is never sent twice.
 TIMEOUT = 30
 BATCH_BYTES = 512_000
 
@@ -25,6 +27,7 @@ class Writer:
         self._settings = settings
         self._producer = producer
         self._closing = closing
+        _send_commits_once(producer)
 
     @classmethod
     async def fence(cls, settings: Settings, name: str) -> "Writer":
@@ -79,3 +82,21 @@ class Writer:
             await self._producer.send_batch(batch, self._settings.topic(topic), partition=partition)
         )
         return range(sent.offset, sent.offset + batch.record_count())
+
+
+def _send_commits_once(producer: AIOKafkaProducer) -> None:
+    """Make an unanswered commit fatal, where aiokafka would send it again.
+
+    The first could still arrive, and in this version of the protocol it would commit half of the next transaction.
+    """
+    send = producer.client.send
+
+    async def send_once(node: int, request: object, **options: Any) -> Any:
+        try:
+            return await send(node, request, **options)
+        except KafkaError as error:
+            if isinstance(request, EndTxnRequest) and not isinstance(error, NodeNotReadyError):
+                raise ConnectionError(f"no answer to a commit: {error!r}") from error
+            raise
+
+    producer.client.send = send_once

@@ -14,21 +14,25 @@ from typing import NoReturn
 import uvloop
 from aiokafka.errors import KafkaError
 
-from streamperf.engine.app import Engine
+from streamperf.engine.app import Engine, Stalled
 from streamperf.engine.shard import Resources
 from streamperf.errors import StreamperfError
 from streamperf.health import STALLED_EXIT_STATUS, Vitals
 from streamperf.kafka.archive import open_archive
-from streamperf.kafka.connection import BrokerUnreachable, open_producer
+from streamperf.kafka.connection import BrokerUnreachable, explaining_denials, open_producer
+from streamperf.kafka.probe import find_broker
 from streamperf.kafka.topics import ensure_topics
 from streamperf.settings import Settings
 
 log = logging.getLogger(__name__)
 
-# When a restarted worker's trouble began, if it has committed nothing since.
+# Set in a restarted worker, to the time at which its trouble began.
 _TROUBLE_SINCE = "_STREAMPERF_TROUBLE_SINCE"
-_RESTARTED = "_STREAMPERF_RESTARTED"
 _TRANSIENT = (KafkaError, ConnectionError, TimeoutError, BrokerUnreachable)
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+# A failure after this long is new trouble. A commit proves less: another partition may fail every time.
+STEADY_SECONDS = 60.0
+RETRY_SECONDS = 0.5
 LEAVING_SECONDS = 3.0
 STOPPING_SECONDS = 10
 
@@ -49,53 +53,69 @@ async def _work(settings: Settings, vitals: Vitals) -> NoReturn:
         stopping.set()
         loop.call_later(STOPPING_SECONDS if vitals.ready else 1, _exit, 0)
 
-    for number in (signal.SIGTERM, signal.SIGINT):
+    for number in _STOP_SIGNALS:
         loop.add_signal_handler(number, stop)
-    engine = None
+    engine, failure, began = None, None, time.time()
     # Nothing is closed in order: Kafka holds all the state, and a failed producer would wait for ever.
     clients = contextlib.AsyncExitStack()
     try:
-        resources = Resources(
-            settings=settings,
-            partitions=await ensure_topics(settings),
-            worker=f"{socket.gethostname()}:{os.getpid()}",
-            producer=await clients.enter_async_context(open_producer(settings, enable_idempotence=False)),
-            archive=await clients.enter_async_context(open_archive(settings)),
-            on_progress=vitals.beat,
-            on_commit=lambda: _note_commit(vitals),
-        )
-        os.environ[_RESTARTED] = "1"
-        engine = Engine(resources, vitals)
-        await engine.run(stopping.is_set)
-        failure = None
+        with explaining_denials(settings):
+            if _TROUBLE_SINCE in os.environ:
+                await _wait_for_kafka(settings)
+            engine = Engine(await _connect(settings, vitals, clients), vitals)
+            await engine.run(stopping.is_set)
     except Exception as error:
         failure = error
+    vitals.ready = False
     if engine is not None:
         with contextlib.suppress(Exception):
             await asyncio.wait_for(engine.leave(), LEAVING_SECONDS)
+    # Only a worker that never reached Kafka gives up at once: its settings are the likely cause.
+    if isinstance(failure, _TRANSIENT) and (engine is not None or _TROUBLE_SINCE in os.environ):
+        await _restart(settings, failure, began, stopping)
     if failure is None:
         _exit(0)
-    if isinstance(failure, _TRANSIENT) and _RESTARTED in os.environ and not stopping.is_set():
-        _restart(settings, failure)
-    log.error(
-        "%s", failure, exc_info=None if isinstance(failure, (StreamperfError, *_TRANSIENT)) else failure
+    expected = isinstance(failure, (StreamperfError, *_TRANSIENT))
+    log.error("%s", failure, exc_info=None if expected else failure)
+    _exit(STALLED_EXIT_STATUS if isinstance(failure, Stalled) else 1)
+
+
+async def _connect(settings: Settings, vitals: Vitals, clients: contextlib.AsyncExitStack) -> Resources:
+    return Resources(
+        settings=settings,
+        partitions=await ensure_topics(settings),
+        worker=f"{socket.gethostname()}:{os.getpid()}",
+        producer=await clients.enter_async_context(open_producer(settings, enable_idempotence=False)),
+        archive=await clients.enter_async_context(open_archive(settings)),
+        on_progress=vitals.beat,
     )
-    _exit(1)
 
 
-def _note_commit(vitals: Vitals) -> None:
-    vitals.beat()
-    os.environ.pop(_TROUBLE_SINCE, None)
+async def _wait_for_kafka(settings: Settings) -> None:
+    """The watchdog limits the wait."""
+    while True:
+        with contextlib.suppress(BrokerUnreachable):
+            await find_broker(settings)
+            return
+        await asyncio.sleep(RETRY_SECONDS)
 
 
-def _restart(settings: Settings, failure: Exception) -> NoReturn:
+async def _restart(settings: Settings, failure: Exception, began: float, stopping: asyncio.Event) -> NoReturn:
     """Replace this process with a new one, which trusts nothing but what was committed."""
-    since = float(os.environ.setdefault(_TROUBLE_SINCE, str(time.time())))
-    if time.time() - since > settings.stall_timeout:
-        log.error("no checkpoint for %.0f s, so exiting: %r", time.time() - since, failure)
+    if time.time() - began > STEADY_SECONDS:
+        os.environ.pop(_TROUBLE_SINCE, None)
+    trouble = time.time() - float(os.environ.setdefault(_TROUBLE_SINCE, str(time.time())))
+    # From here on a signal ends the process by itself. The loop's handler would lose it in the exec.
+    for number in _STOP_SIGNALS:
+        signal.signal(number, lambda *_: _exit(0))
+    await asyncio.sleep(RETRY_SECONDS)
+    if stopping.is_set():
+        log.warning("leaving at the last checkpoint, after %r", failure)
+        _exit(0)
+    if trouble > settings.stall_timeout:
+        log.error("failing again and again for %.0f s, so exiting: %r", trouble, failure)
         _exit(STALLED_EXIT_STATUS)
-    log.warning("starting again from the last checkpoint, after %r", failure)
-    time.sleep(0.5)
+    log.warning("starting again from the last checkpoint, after %r", failure.__cause__ or failure)
     os.execv(sys.executable, sys.orig_argv)
 
 
