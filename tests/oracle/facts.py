@@ -22,8 +22,19 @@ IDENTITY = {
     "pool.weight": ("pool", "time"),
 }
 DEFAULTS = {
-    "v": 1, "version": 0, "task": "0", "rank": 0, "attempt": 1, "cores": 1, "exit_status": 0,
-    "reachable": True, "held": False, "totalwork": 1, "time_data_in": 0, "time_data_out": 0, "reason": "",
+    "v": 1,
+    "version": 0,
+    "task": "0",
+    "rank": 0,
+    "attempt": 1,
+    "cores": 1,
+    "exit_status": 0,
+    "reachable": True,
+    "held": False,
+    "totalwork": 1,
+    "time_data_in": 0,
+    "time_data_out": 0,
+    "reason": "",
     **{name: [] for name in ("tasks", "nodes", "size_predata", "size_infile", "size_outfile")},
 }
 FLOATS = {"time", "heartbeat", "wallclock", "runtime", "time_data_in", "time_data_out", "weight"}

@@ -1,0 +1,163 @@
+"""A cluster's surroundings, each in a thread: a publisher, a subscriber and a follower of the files."""
+
+import asyncio
+import json
+import threading
+from collections import defaultdict
+from concurrent.futures import Future
+
+import msgpack
+from aiokafka import TopicPartition
+from aiokafka.errors import KafkaError
+
+from streamperf.kafka.connection import BrokerUnreachable, open_consumer, open_producer
+from streamperf.kafka.placement import partition_of
+from streamperf.kafka.topics import TOPICS
+from tests.oracle.check import KEYED, Subscriber, decode
+from tests.oracle.streams import disordered, stream
+from tests.support import wait_for
+
+FILES = ("perf.jsonl", "accounting", "workload.gwf", "rejected.jsonl")
+
+
+class Background:
+    """Runs `self.run()` until `stopping`. `stop` raises whatever that raised."""
+
+    stopping = False
+
+    def start(self):
+        self._outcome = Future()
+        threading.Thread(target=self._main, daemon=True).start()
+        return self
+
+    def stop(self, timeout=120):
+        self.stopping = True
+        self._outcome.result(timeout)
+
+    def _main(self):
+        try:
+            self._outcome.set_result(asyncio.run(self.run()))
+        except BaseException as error:
+            self._outcome.set_exception(error)
+
+
+def place_of(event, partitions):
+    if "job" in event:
+        return "events", partition_of(event["job"], partitions)
+    return "nodes", partition_of(event.get("node") or event["pool"], partitions)
+
+
+def records_of(events, partitions):
+    """One record for each partition that has events, as (topic, partition, value)."""
+    placed = defaultdict(list)
+    for event in events:
+        placed[place_of(event, partitions)].append(event)
+    return [(*place, msgpack.packb(own)) for place, own in placed.items()]
+
+
+async def send(settings, records):
+    """Publish at least once, however long the broker is away. Returns each record's offset."""
+    while True:
+        try:
+            async with (
+                asyncio.timeout(20),
+                open_producer(settings, enable_idempotence=False, acks="all") as producer,
+            ):
+                sent = [await producer.send(settings.topic(t), value, partition=p) for t, p, value in records]
+                return [(await future).offset for future in sent]
+        except (KafkaError, BrokerUnreachable, TimeoutError):
+            await asyncio.sleep(0.2)
+
+
+class Flow(Background):
+    """Shuffled, repeated, misplaced and bad events, for as long as it takes. Jobs stay open for some seconds."""
+
+    def __init__(self, settings, random, jobs_per_round=4):
+        self.events, self.bad, self.sent = [], set(), 0
+        self._settings, self._random, self._jobs = settings, random, jobs_per_round
+
+    async def run(self):
+        random, waiting = self._random, []
+        while not self.stopping:
+            name = f"r{len(self.bad)}-"
+            fresh = stream(random, self._jobs, prefix=name)
+            self.events += fresh
+            self.bad.add(name)
+            waiting += disordered(random, fresh)
+            random.shuffle(waiting)
+            now, waiting = waiting[: len(waiting) // 2], waiting[len(waiting) // 2 :]
+            await self._send([*now, *random.choices(self.events, k=10), {"type": "bad", "job": name}])
+            await asyncio.sleep(0.3)
+        await self._send(waiting)
+
+    async def _send(self, events):
+        partitions = self._settings.partitions
+        misplaced = ("events", self._random.randrange(partitions), json.dumps(events[:5]).encode())
+        await send(self._settings, [misplaced, *records_of(events[5:], partitions)])
+        self.sent += len(events)
+
+
+class Listener(Background):
+    """A read_committed subscriber of every derived topic, from its start."""
+
+    def __init__(self, settings):
+        self.subscriber = Subscriber()
+        self.records = {"counters": [], "windows": [], "rejected": []}
+        self.encodings = set()
+        self._settings = settings
+        self._topics = {settings.topic(name): name for name in (*KEYED, *self.records)}
+        self._places = [
+            TopicPartition(topic, number)
+            for topic, name in self._topics.items()
+            for number in range(settings.partitions if TOPICS[name].partitioned else 1)
+        ]
+        self._positions = {}
+
+    def catch_up(self):
+        async def ends():
+            async with open_consumer(self._settings) as consumer:
+                return await consumer.end_offsets(self._places)
+
+        wanted = asyncio.run(ends()).items()
+        wait_for(lambda: all(self._positions.get(place, 0) >= end for place, end in wanted))
+
+    async def run(self):
+        servers = self._settings.broker.split(",")
+        async with open_consumer(
+            self._settings, auto_offset_reset="earliest", bootstrap_servers=servers
+        ) as consumer:
+            consumer.assign(self._places)
+            while not self.stopping:
+                for place, records in (await consumer.getmany(timeout_ms=200)).items():
+                    name = self._topics[place.topic]
+                    for record in records:
+                        if record.value:
+                            self.encodings.add("json" if record.value.startswith(b"{") else "msgpack")
+                        if name in KEYED:
+                            self.subscriber.see(name, record.key, record.value)
+                        else:
+                            self.records[name].append(decode(record.value))
+                self._positions = {place: await consumer.position(place) for place in self._places}
+                await asyncio.sleep(0.05)
+
+
+class Follower(Background):
+    """Reads on in each file, as `tail -f` does."""
+
+    def __init__(self, out):
+        self.seen = {name: bytearray() for name in FILES}
+        self._out = out
+
+    async def run(self):
+        while not self.stopping:
+            self._read_on()
+            await asyncio.sleep(0.02)
+        self._read_on()
+
+    def _read_on(self):
+        for name, seen in self.seen.items():
+            if (path := self._out / name).exists():
+                assert path.stat().st_size >= len(seen), f"{name} shrank"
+                with path.open("rb") as file:
+                    file.seek(len(seen))
+                    seen += file.read()

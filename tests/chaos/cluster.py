@@ -1,0 +1,166 @@
+"""Workers and a sink as real processes, watched from the start, and the check of all that they gave."""
+
+import asyncio
+import json
+import re
+import sys
+import time
+from collections import Counter
+
+from msgspec.structs import replace
+
+from streamperf.kafka.control import end_input
+from streamperf.kafka.topics import ensure_topics
+from streamperf.local.child import Child
+from streamperf.local.supervisor import command_line, environment
+from streamperf.reports.status import wait_until_caught_up
+from tests.chaos.clients import Flow, Follower, Listener, records_of, send
+from tests.oracle.books import Books
+from tests.oracle.check import agree, check_folder, check_topics
+from tests.support import ROOT, wait_for
+
+# With this `grace`, every job's events are timely. Those that state their count are still sealed as they come.
+FOR_EVER = 1e10
+PATIENT = {"grace": FOR_EVER, "job_idle": FOR_EVER}
+# With these, most jobs are sealed by a timer and opened again, several times.
+HASTY = {"grace": 0.5, "job_idle": 1.0}
+
+
+class Role(Child):
+    """A process with a folder of its own, which is its working, home and temporary directory."""
+
+    def __init__(self, settings, folder, arguments, trap):
+        self.folder, self.log = folder, folder.with_suffix(".log")
+        folder.mkdir()
+        trapped = trap and [sys.executable, "-m", "tests.chaos.trap", *trap, *map(str, arguments)]
+        env = environment(settings) | {"HOME": str(folder), "TMPDIR": str(folder), "PYTHONPATH": str(ROOT)}
+        with self.log.open("ab") as log:
+            super().__init__(trapped or command_line(*arguments), cwd=folder, env=env, stdout=log, stderr=log)
+
+    def partitions(self):
+        """Those that a worker last said it was working on."""
+        said = re.findall(r"working on partitions (.*)\n", self.log.read_text())
+        return json.loads(said[-1]) if said else []
+
+
+class Cluster:
+    def __init__(self, settings, folder, show_logs=True, **changes):
+        self.settings = replace(settings, **{"session_timeout": 3.0} | PATIENT | changes)
+        self.out = folder / "out"
+        self.workers, self.sink, self.flow = [], None, None
+        self._folder, self._roles, self._show_logs = folder, [], show_logs
+
+    def __enter__(self):
+        asyncio.run(ensure_topics(self.settings))
+        self.listener = Listener(self.settings).start()
+        self.follower = Follower(self.out).start()
+        return self
+
+    def __exit__(self, *_):
+        for client in filter(None, (self.flow, self.listener, self.follower)):
+            client.stopping = True
+        for role in self._roles:
+            status = role.poll()
+            role.kill()
+            if self._show_logs:
+                print(f"--- {role.log.name}, exit status {status} ---\n{role.log.read_text()[-3000:]}")
+
+    def start(self, workers=2):
+        for _ in range(workers):
+            self.start_worker()
+        self.start_sink()
+
+    def start_worker(self, *arguments, trap=None):
+        self.workers.append(self._start(("worker", *arguments), trap))
+        return self.workers[-1]
+
+    def start_sink(self, trap=None):
+        self.sink = self._start(("sink", "--out", self.out), trap)
+        return self.sink
+
+    def start_flow(self, random, **options):
+        self.flow = Flow(self.settings, random, **options).start()
+
+    def remove(self, worker):
+        worker.kill()
+        self.workers.remove(worker)
+
+    def publish(self, events):
+        return self.send(records_of(events, self.settings.partitions))
+
+    def send(self, records):
+        return asyncio.run(send(self.settings, records))
+
+    def wait_until(self, condition, timeout=120):
+        """No role may end by itself meanwhile."""
+
+        def holds():
+            for role in filter(None, (*self.workers, self.sink)):
+                assert role.poll() is None, f"{role.log.name} exited with status {role.poll()}"
+            return condition()
+
+        return wait_for(holds, timeout)
+
+    def wait_until_shared(self):
+        """Until the workers have divided all partitions among them, and none is without."""
+
+        def is_shared():
+            shares = [worker.partitions() for worker in self.workers]
+            owned = sorted(number for share in shares for number in share)
+            return owned == list(range(self.settings.partitions)) and all(shares)
+
+        self.wait_until(is_shared)
+
+    def wait_for_progress(self):
+        """Until every partition has been read up to this moment."""
+        moment, counters = time.time(), self.listener.records["counters"]
+        self.wait_until(lambda: counters and counters[-1]["as_of"] > moment)
+        return counters[-1]
+
+    def catch_up(self):
+        self.wait_for_progress()
+        asyncio.run(wait_until_caught_up(self.settings, 120))
+        self.listener.catch_up()
+
+    def end_input(self):
+        # The end comes after what workers forward, too.
+        self.catch_up()
+        asyncio.run(end_input(self.settings))
+        self.catch_up()
+
+    def rejected(self):
+        return [json.loads(line) for line in (self.out / "rejected.jsonl").read_text().splitlines()]
+
+    def check(self, events=None):
+        """End the input, and hold the tables, the counters and the files against the oracle."""
+        if self.flow:
+            self.flow.stop()
+        self.end_input()
+        self.listener.stop()
+        self.follower.stop()
+        books, timely = Books(events or self.flow.events, time.time()), self.settings.grace == FOR_EVER
+        check_topics(books, self.listener.subscriber, timely)
+        check_folder(books, self.out, timely)
+        agree(books.history.value(time.time()), self.listener.records["counters"][-1]["value"], "counters")
+        for name, seen in self.follower.seen.items():
+            assert seen == (self.out / name).read_bytes(), f"{name}: what a reader saw was taken back"
+        self._check_rejects()
+
+    def _check_rejects(self):
+        def places(rejects):
+            return Counter(
+                (r["source"], r["partition"], r["offset"], r["index"], r["preview"]) for r in rejects
+            )
+
+        rejects = self.rejected()
+        assert places(rejects) == places(self.listener.records["rejected"]), "rejected.jsonl is not its topic"
+        assert set(places(rejects).values()) <= {1}, "something was rejected twice"
+        if self.flow:
+            assert {
+                json.loads(r["preview"])["job"] for r in rejects if r["kind"] != "conflict"
+            } == self.flow.bad
+
+    def _start(self, arguments, trap):
+        folder = self._folder / f"{arguments[0]}-{len(self._roles)}"
+        self._roles.append(Role(self.settings, folder, arguments, trap))
+        return self._roles[-1]

@@ -1,0 +1,91 @@
+"""The books stay exact through each fault, while shuffled and repeated events flow."""
+
+import time
+from random import Random
+
+import pytest
+
+from streamperf.local.broker import LocalCluster
+from tests.chaos import faults
+from tests.chaos.cluster import HASTY
+from tests.chaos.trap import SINK_STEPS, WORKER_STEPS
+
+pytestmark = pytest.mark.timeout(600)
+
+
+@pytest.fixture
+def flowing(new_cluster):
+    def start(workers=2, **settings):
+        cluster = new_cluster(**settings)
+        cluster.start(workers)
+        cluster.wait_until_shared()
+        cluster.start_flow(Random(1))
+        cluster.wait_for_progress()
+        return cluster
+
+    return start
+
+
+def test_a_worker_killed_at_each_step_of_its_takeover_and_checkpoint(flowing):
+    cluster = flowing(workers=1)
+    for step in WORKER_STEPS:
+        faults.kill_worker_at(cluster, step)
+    cluster.check()
+
+
+def test_the_sink_killed_at_each_step_of_its_commit_and_then_a_full_disk(flowing):
+    cluster = flowing()
+    for step in SINK_STEPS:
+        faults.kill_sink_at(cluster, step)
+    cluster.start_sink()
+    faults.fill_disk(cluster)
+    cluster.check()
+
+
+def test_workers_and_the_sink_killed_at_random_while_jobs_are_sealed_and_opened_again(flowing):
+    cluster, random = flowing(**HASTY), Random(2)
+    for _ in range(3):
+        faults.kill_worker(cluster, random.choice(cluster.workers))
+        time.sleep(random.uniform(0, 2))
+        faults.kill_sink(cluster)
+        time.sleep(random.uniform(1, 3))
+    cluster.check()
+
+
+def test_a_worker_frozen_in_a_transaction_and_woken_then_compaction_and_recovery_from_the_changelog(flowing):
+    cluster = flowing(workers=1)
+    faults.freeze_worker_at(cluster, "journal")
+    cluster.wait_until(lambda: "starting again" in cluster.workers[-1].log.read_text())
+    faults.compact_changelogs(cluster)
+    for worker in cluster.workers[:]:
+        cluster.remove(worker)
+    faults.delete_input(cluster.settings)
+    cluster.start_worker()
+    cluster.check()
+
+
+def test_eight_workers_on_eight_partitions_all_get_work_and_leave_nothing_on_disk(flowing):
+    cluster = flowing(partitions=8, session_timeout=10.0)
+    for _ in range(6):
+        cluster.start_worker()
+    cluster.wait_until_shared()
+    cluster.wait_until(lambda: cluster.listener.records["counters"][-1]["scheduler"]["workers"] == 8)
+    for worker in cluster.workers[:6]:
+        assert not list(worker.folder.iterdir())
+        faults.terminate_worker(cluster, worker)
+    cluster.check()
+
+
+def test_the_broker_killed_and_restarted(flowing, broker):
+    cluster = flowing()
+    faults.restart_broker(cluster, broker)
+    cluster.wait_for_progress()
+    cluster.check()
+
+
+def test_three_brokers_losing_one(request, tmp_path):
+    with LocalCluster(tmp_path / "kafka", properties=faults.BROKER_PROPERTIES) as kafka:
+        cluster = request.getfixturevalue("flowing")(broker=kafka.address)
+        kafka.brokers[0].kill()
+        cluster.wait_for_progress()
+        cluster.check()

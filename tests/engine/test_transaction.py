@@ -1,0 +1,63 @@
+import asyncio
+from contextlib import suppress
+
+import pytest
+from aiokafka import AIOKafkaClient, TopicPartition
+from aiokafka.errors import KafkaConnectionError, KafkaError, ProducerFenced
+from aiokafka.protocol.transaction import EndTxnRequest
+
+from streamperf.engine.transaction import Writer
+from streamperf.kafka.connection import open_consumer
+from streamperf.kafka.topics import ensure_topics
+
+
+@pytest.fixture
+async def fence(settings):
+    async def new_writer():
+        writers.append(await Writer.fence(settings, "test"))
+        return writers[-1]
+
+    writers = []
+    await ensure_topics(settings)
+    yield new_writer
+    for writer in writers:
+        with suppress(KafkaError):
+            await writer.close()
+
+
+async def commit(writer, value):
+    async with writer.transaction({}):
+        await writer.write("journal", 0, [(None, value)])
+
+
+async def first_committed(settings):
+    async with open_consumer(settings, auto_offset_reset="earliest") as consumer:
+        consumer.assign([TopicPartition(settings.topic("journal"), 0)])
+        return (await asyncio.wait_for(consumer.getone(), 60)).value
+
+
+async def test_a_successor_aborts_the_open_transaction_and_its_owner_cannot_commit(settings, fence):
+    former = await fence()
+    with pytest.raises(ProducerFenced):
+        async with former.transaction({}):
+            await former.write("journal", 0, [(None, b"stale")])
+            await commit(await fence(), b"fresh")
+    assert await first_committed(settings) == b"fresh"
+
+
+async def test_a_commit_whose_answer_is_lost_is_not_sent_again(settings, fence, monkeypatch):
+    send, commits = AIOKafkaClient.send, []
+
+    async def losing_answers(client, node, request, **options):
+        answer = await send(client, node, request, **options)
+        if isinstance(request, EndTxnRequest):
+            commits.append(request)
+            if len(commits) == 1:
+                raise KafkaConnectionError("the connection broke")
+        return answer
+
+    monkeypatch.setattr(AIOKafkaClient, "send", losing_answers)
+    with pytest.raises(KafkaError):
+        await commit(await fence(), b"once")
+    assert len(commits) == 1
+    assert await first_committed(settings) == b"once"
