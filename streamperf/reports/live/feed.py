@@ -2,15 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import NoReturn
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.errors import KafkaError
 
 from streamperf.errors import StreamperfError
-from streamperf.kafka.connection import BrokerUnreachable, explaining_denials, open_admin, open_consumer
+from streamperf.kafka.connection import BrokerUnreachable, open_admin, open_consumer
 from streamperf.kafka.topics import partition_counts
 from streamperf.settings import Settings
 
@@ -36,10 +36,9 @@ class Feed:
         self._places = [TopicPartition(topic, number) for number in range(partitions)]
         self._patience = patience
 
-    async def backlog(self, last: int = 0, only: Iterable[int] = ()) -> AsyncIterator[Fetched]:
-        """The records that exist now: all, or those of the `last` offsets, of all partitions or `only` some."""
-        consumer = self._consumer
-        places = self._places = [self._places[number] for number in only] or self._places
+    async def backlog(self, last: int = 0) -> AsyncIterator[Fetched]:
+        """The records that exist now: all, or those at the `last` offsets of each partition."""
+        consumer, places = self._consumer, self._places
         async with asyncio.timeout(self._patience):
             starts, ends = await consumer.beginning_offsets(places), await consumer.end_offsets(places)
         consumer.assign(places)
@@ -72,17 +71,22 @@ class Feed:
 
 @asynccontextmanager
 async def open_feed(settings: Settings, name: str) -> AsyncIterator[Feed]:
+    with explaining_silence(settings):
+        async with open_admin(settings) as admin:
+            counts = await asyncio.wait_for(partition_counts(admin, settings), settings.connect_timeout)
+        if not counts.get(name):
+            raise NoSuchCluster(
+                f"Kafka at {settings.broker} has no cluster named {settings.cluster}. "
+                "Check --cluster, or start `streamperf worker`, which creates it."
+            )
+        async with open_consumer(settings, auto_offset_reset="none", retry_backoff_ms=250) as consumer:
+            yield Feed(consumer, settings.topic(name), counts[name], settings.connect_timeout)
+
+
+@contextmanager
+def explaining_silence(settings: Settings) -> Iterator[None]:
     try:
-        with explaining_denials(settings):
-            async with open_admin(settings) as admin:
-                counts = await asyncio.wait_for(partition_counts(admin, settings), settings.connect_timeout)
-            if not counts.get(name):
-                raise NoSuchCluster(
-                    f"Kafka at {settings.broker} has no cluster named {settings.cluster}. "
-                    "Check --cluster, or start `streamperf worker`, which creates it."
-                )
-            async with open_consumer(settings, auto_offset_reset="none", retry_backoff_ms=250) as consumer:
-                yield Feed(consumer, settings.topic(name), counts[name], settings.connect_timeout)
+        yield
     except TimeoutError:
         raise BrokerUnreachable(f"Kafka at {settings.broker} stopped answering") from None
     except KafkaError as error:

@@ -31,6 +31,10 @@ class Freshness(Struct):
     message: str
     age: float | None
 
+    def __str__(self) -> str:
+        age = "" if self.age is None else f"what is shown is {duration(self.age)} old. "
+        return f"{self.state}: {age}{self.message}"
+
 
 class LatestCounters:
     def __init__(self) -> None:
@@ -38,9 +42,12 @@ class LatestCounters:
         self.failure: StreamperfError | None = None
         self._changed = asyncio.Event()
 
-    async def read(self, feed: Feed) -> None:
+    async def read_last(self, feed: Feed) -> None:
         async for _, records in feed.backlog(last=1):
             self.record = decode_record(records[-1].value, Counters)
+
+    async def read(self, feed: Feed) -> None:
+        await self.read_last(feed)
         self.failure = None
         self._announce()
         async for _, records in feed.news():

@@ -10,7 +10,6 @@ from streamperf.model.codec import decode_record
 from streamperf.model.records import Window
 from streamperf.reports.live.feed import RETRY_SECONDS, Feed, NoSuchCluster, keep_reading, open_feed
 from streamperf.reports.live.present import LatestCounters, Present
-from streamperf.reports.live.units import duration
 from streamperf.settings import Settings
 
 Say = Callable[[str], None]
@@ -34,8 +33,7 @@ class _Notices:
         if freshness.state != "live" and (
             freshness.state != self._state or now > self._said_at + REMIND_SECONDS
         ):
-            age = "" if freshness.age is None else f"the last values are {duration(freshness.age)} old. "
-            self._say(f"{freshness.state}: {age}{freshness.message}")
+            self._say(str(freshness))
             self._said_at = now
         self._state = freshness.state
 

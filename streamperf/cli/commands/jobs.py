@@ -1,0 +1,83 @@
+"""`streamperf jobs`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from streamperf.cli.options import Time, json_option, out_option, with_settings
+from streamperf.model.counters import STATES
+from streamperf.settings import Settings
+from streamperf.text import printable
+
+TABLE_ROWS = 100
+
+
+@click.command("jobs", epilog="Example: streamperf jobs --state running --owner ada")
+@click.option(
+    "--state",
+    multiple=True,
+    type=click.Choice([*STATES, "open", "ended"], case_sensitive=False),
+    help="In this state; can be repeated.",
+)
+@click.option("--owner", metavar="NAME", help="With this owner.")
+@click.option("--name", metavar="NAME", help="With this name.")
+@click.option("--search", metavar="TEXT", default="", help="With this text in the id, number, name or owner.")
+@click.option("--since", type=Time(), help="Still open, or ended at this time or later.")
+@click.option("--until", type=Time(), help="Ended before this time.")
+@click.option("--pool", metavar="NAME", help="Open, and in this pool.")
+@click.option("--node", metavar="NAME", help="With work running on this node.")
+@click.option("--stuck", is_flag=True, help="With work on an unreachable node, or past its requested time.")
+@click.option(
+    "--limit",
+    metavar="N",
+    type=click.IntRange(0, 10**12),
+    help=f"The most jobs to print; 0 is all.  [default: {TABLE_ROWS}, and all with --json]",
+)
+@out_option
+@json_option
+@with_settings
+def command(settings: Settings, limit: int | None, out: Path | None, as_json: bool, **filters: Any) -> None:
+    """List open jobs, the newest first, and then ended ones, the latest first.
+
+    With --out, list the sealed jobs in the sink's folder instead, which needs no Kafka.
+    """
+    import asyncio
+    import time
+    from collections.abc import Iterator
+    from contextlib import ExitStack
+    from itertools import islice
+
+    from streamperf.reports.live import listing, lookup, printing, terminal
+    from streamperf.reports.live.rows import JobRow
+    from streamperf.sink.books import Books
+
+    wanted = listing.JobFilter(**filters)
+    if not wanted.states():
+        raise click.UsageError(
+            "No job can match: some of these filters are for open jobs, and some for ended."
+        )
+    if out and not wanted.ended_states():
+        raise click.UsageError("The sink's folder holds ended jobs only. Leave out --out to ask Kafka.")
+    limit = (0 if as_json else TABLE_ROWS) if limit is None else limit
+
+    with ExitStack() as stack:
+        if out:
+            books = stack.enter_context(Books(out))
+            rows: Iterator[JobRow] = listing.sealed_jobs(books, wanted)
+            caveat = books.caveat
+        else:
+            rows = iter(asyncio.run(lookup.list_jobs(settings, wanted)))
+            caveat = asyncio.run(lookup.staleness(settings))
+        if caveat:
+            click.echo(printable(caveat), err=True)
+        shown = islice(rows, limit or None)
+        if as_json:
+            for row in shown:
+                click.echo(terminal.json_line(row))
+        elif page := list(shown):
+            click.echo("\n".join(printing.job_table(page, time.time())))
+        else:
+            click.echo("No job is stuck." if wanted.stuck else "No job matches.", err=True)
+        if next(rows, None):
+            click.echo(f"There are more than these {limit:,}. --limit 0 prints all.", err=True)

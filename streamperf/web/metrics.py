@@ -1,0 +1,119 @@
+"""The counters and the pipeline's health, as Prometheus metrics. No label's values can grow without bound."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.metadata import version
+from typing import get_args
+
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from streamperf.core.rollup import WORKER_PATIENCE
+from streamperf.model.counters import CATEGORIES, LABELS
+from streamperf.model.records import CounterValues, RejectKind
+from streamperf.reports.live.present import Present
+from streamperf.reports.live.view import ClusterView
+from streamperf.text import printable
+from streamperf.web.sources import Sources, Unavailable
+
+MAX_POOLS = 100
+HEALTH = "HPC Scheduler"
+
+_VERSION = version("streamperf")
+# The format has an escape for a newline, and none for the other controls.
+_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029]")
+
+
+class _Snapshot(Collector):
+    def __init__(self, metrics: list[Metric]) -> None:
+        self._metrics = metrics
+
+    def collect(self) -> list[Metric]:
+        return self._metrics
+
+
+async def exposition(sources: Sources) -> bytes:
+    metrics = list(_server(sources))
+    with suppress(Unavailable):
+        stuck = await sources.ask_view(_count_stuck)
+        help_text = "Jobs with work on an unreachable node, or past its requested time"
+        metrics.append(_gauge("jobs_stuck", help_text, stuck))
+    # Counters that were never read are absent, not zero.
+    if present := sources.counters.present():
+        metrics += [*_counters(present.value), *_pools(present.value["pools"]), *_health(present)]
+    return generate_latest(_Snapshot(metrics))
+
+
+def _gauge(name: str, help_text: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"streamperf_{name}", help_text, value)
+
+
+def _count_stuck(view: ClusterView) -> int:
+    now = time.time()
+    return sum(1 for job in view.jobs.values() if job.attempts and view.why_stuck(job, now))
+
+
+def _counters(values: CounterValues) -> Iterator[Metric]:
+    # All are gauges: more work can undo an end, and so lower even `finished`. Only a counter may end in _total.
+    for group, labels in LABELS.items():
+        for key, label in labels.items() if group != "pools" else ():
+            name = group if key == "total" else f"{group}_{key}"
+            yield _gauge(name, f"{CATEGORIES[group]}: {label}", values[group][key])
+
+
+def _pools(pools: CounterValues) -> Iterator[Metric]:
+    shown = sorted(pools, key=lambda name: (-pools[name]["guarantee"], name))[:MAX_POOLS]
+    for key, label in LABELS["pools"].items():
+        family = GaugeMetricFamily(
+            f"streamperf_pool_{key}_cores", f"{CATEGORIES['pools']}: {label}", labels=["pool"]
+        )
+        cores: Counter[str] = Counter()
+        for name in shown:
+            cores[_CONTROLS.sub(lambda found: printable(found[0]), name)] += pools[name][key]
+        for name, count in cores.items():
+            family.add_metric([name], count)
+        yield family
+    help_text = f"Pools left out, beyond the {MAX_POOLS} with the largest guarantees"
+    yield _gauge("pools_omitted", help_text, len(pools) - len(shown))
+
+
+def _health(present: Present) -> Iterator[Metric]:
+    health = present.scheduler
+    silence = max(0.0, time.time() - present.time)
+    for name, help_text, value in (
+        ("counters_age_seconds", "Time since the moment up to which every event is counted", present.age),
+        (
+            "checkpoint_age_seconds",
+            "Time since every partition was last committed",
+            health.checkpoint_age + silence,
+        ),
+        ("lag_records", "Input records that no worker has read yet", health.lag),
+        ("events_per_second", "Events read a second, over the last five", health.events_per_second),
+        ("workers", "Workers that own a partition", health.workers if silence < WORKER_PATIENCE else 0),
+        ("partitions", "Partitions, and so the most workers that can be used", health.partitions),
+    ):
+        yield _gauge(name, f"{HEALTH}: {help_text}", value)
+    yield CounterMetricFamily("streamperf_events", f"{HEALTH}: Events read, repeats included", health.events)
+    yield CounterMetricFamily(
+        "streamperf_expired_records", f"{HEALTH}: Input records that retention deleted unread", health.expired
+    )
+    rejected = CounterMetricFamily("streamperf_rejected", f"{HEALTH}: Events refused", labels=["kind"])
+    for kind in get_args(RejectKind):
+        rejected.add_metric([kind], health.rejected.get(kind, 0))
+    yield rejected
+
+
+def _server(sources: Sources) -> Iterator[Metric]:
+    info = GaugeMetricFamily(
+        "streamperf_info", "The cluster's name and the server's version", labels=["name", "version"]
+    )
+    info.add_metric([sources.settings.cluster, _VERSION], 1)
+    yield info
+    connected = sources.counters.freshness().state != "disconnected"
+    yield _gauge("kafka_up", f"{HEALTH}: Whether the server can read Kafka", connected)
+    writing = sum(sink.live(time.time()) and not sink.error for sink in sources.sinks.values())
+    yield _gauge("sinks", f"{HEALTH}: Sinks that are running and can write", writing)

@@ -1,0 +1,49 @@
+"""A query string as a typed struct."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any, TypeVar
+
+import msgspec
+from aiohttp import web
+
+from streamperf.sink.books import BadQuery
+
+Q = TypeVar("Q", bound=msgspec.Struct)
+
+_TIMES = ("from", "to", "since", "until")
+
+
+def read_query(request: web.Request, kind: type[Q]) -> Q:
+    query, repeatable = request.query, _parameters(kind)
+    values: dict[str, Any] = {}
+    for name in query:
+        if name not in repeatable:
+            raise BadQuery(
+                f"there is no parameter {name!r} here. There are: {', '.join(repeatable) or 'none'}"
+            )
+        values[name] = query.getall(name) if repeatable[name] else query[name]
+        if name in _TIMES:
+            values[name] = _seconds(name, query[name])
+    try:
+        return msgspec.convert(values, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise BadQuery(str(error).replace("$.", "")) from None
+
+
+@cache
+def _parameters(kind: type) -> dict[str, bool]:
+    """By name, whether a parameter may be given several times."""
+    schema = msgspec.json.schema(kind)["$defs"][kind.__name__]
+    return {name: field.get("type") == "array" for name, field in schema["properties"].items()}
+
+
+def _seconds(name: str, text: str) -> float:
+    with suppress(ValueError):
+        return float(text)
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        raise BadQuery(f"`{name}` is neither Unix seconds nor ISO 8601, such as 2026-01-31T12:00Z") from None
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
