@@ -31,6 +31,8 @@ IDLE_SHARE_INTERVAL = 0.95
 QUEUED_BATCHES = 8
 # A broker that has not answered a fetch for this long is away, and a batch this overdue was dropped.
 PATIENCE = 5.0
+# A cancellation leaves a checkpoint half done like any error, and aiokafka lets those of its own tasks escape.
+FAILURES = (Exception, asyncio.CancelledError)
 
 
 class Stalled(StreamperfError):
@@ -133,7 +135,7 @@ class Engine:
             async for batch in batches:
                 try:
                     await self._feed(table.data.get(batch.partition), name, batch)
-                except Exception as error:  # Faust would skip the batch and go on
+                except FAILURES as error:  # Faust would skip the batch and go on
                     self._fail(error)
 
     async def _feed(self, shard: Shard | None, name: str, batch: Batch) -> None:
@@ -189,7 +191,7 @@ class Engine:
                     await shard.tick(ends)
                 if any(time.time() - end.time < PATIENCE for end in ends.values()):
                     self._vitals.beat()
-        except Exception as error:
+        except FAILURES as error:
             self._fail(error)
 
     async def _seek(self, shards: list[Shard]) -> None:
@@ -242,7 +244,7 @@ class Engine:
         already, self._revoked, self._vitals.ready = self._revoked, True, False
         try:
             await asyncio.gather(*(flush(s) for table in self._tables for s in table.shards() if not already))
-        except Exception as error:
+        except FAILURES as error:
             self._fail(error)
 
     async def _on_assigned(self, *_: object, **__: object) -> None:

@@ -14,7 +14,7 @@ from typing import NoReturn
 import uvloop
 from aiokafka.errors import KafkaError
 
-from streamperf.engine.app import Engine, Stalled
+from streamperf.engine.app import FAILURES, Engine, Stalled
 from streamperf.engine.shard import Resources
 from streamperf.errors import StreamperfError
 from streamperf.health import STALLED_EXIT_STATUS, Vitals
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 # Set in a restarted worker, to the time at which its trouble began.
 _TROUBLE_SINCE = "_STREAMPERF_TROUBLE_SINCE"
-_TRANSIENT = (KafkaError, ConnectionError, TimeoutError, BrokerUnreachable)
+_TRANSIENT = (KafkaError, ConnectionError, TimeoutError, BrokerUnreachable, asyncio.CancelledError)
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 # A failure after this long is new trouble. A commit proves less: another partition may fail every time.
 STEADY_SECONDS = 60.0
@@ -64,11 +64,11 @@ async def _work(settings: Settings, vitals: Vitals) -> NoReturn:
                 await _wait_for_kafka(settings)
             engine = Engine(await _connect(settings, vitals, clients), vitals)
             await engine.run(stopping.is_set)
-    except Exception as error:
+    except FAILURES as error:
         failure = error
     vitals.ready = False
     if engine is not None:
-        with contextlib.suppress(Exception):
+        with contextlib.suppress(*FAILURES):
             await asyncio.wait_for(engine.leave(), LEAVING_SECONDS)
     # Only a worker that never reached Kafka gives up at once: its settings are the likely cause.
     if isinstance(failure, _TRANSIENT) and (engine is not None or _TROUBLE_SINCE in os.environ):
@@ -100,7 +100,9 @@ async def _wait_for_kafka(settings: Settings) -> None:
         await asyncio.sleep(RETRY_SECONDS)
 
 
-async def _restart(settings: Settings, failure: Exception, began: float, stopping: asyncio.Event) -> NoReturn:
+async def _restart(
+    settings: Settings, failure: BaseException, began: float, stopping: asyncio.Event
+) -> NoReturn:
     """Replace this process with a new one, which trusts nothing but what was committed."""
     if time.time() - began > STEADY_SECONDS:
         os.environ.pop(_TROUBLE_SINCE, None)
