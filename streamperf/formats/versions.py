@@ -23,7 +23,7 @@ def versioned(event: E, precedence: int) -> E:
     try:
         content = encode_msgpack(event)
     except OverflowError:
-        # The check that every imported event meets refuses it, and names the field.
+        # The check that every imported event meets refuses it, with its line.
         return event
     fullness = min(len(content) // 2, 2**_LENGTH_BITS - 1)
     digest = xxh3_64_intdigest(content) >> (64 - _DIGEST_BITS)

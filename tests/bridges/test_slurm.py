@@ -6,6 +6,7 @@ import urllib.request
 import msgspec
 from aiokafka import TopicPartition
 from aiokafka.admin import NewTopic
+from aiokafka.errors import KafkaError
 
 from streamperf.bridges.slurm import bridge_group
 from streamperf.formats.slurm.jobcomp import message_events
@@ -44,7 +45,10 @@ async def until_committed(settings, count):
     async with open_admin(settings) as admin:
 
         async def reached():
-            offsets = await admin.list_consumer_group_offsets(bridge_group(settings))
+            try:
+                offsets = await admin.list_consumer_group_offsets(bridge_group(settings))
+            except KafkaError:  # a new broker has no group coordinator yet
+                return False
             return sum(max(0, committed.offset) for committed in offsets.values()) >= count
 
         await until(reached)

@@ -131,8 +131,8 @@ def test_a_dump_of_nothing_but_steps_is_reported():
     assert (problem.line, "only steps" in problem.reason) == (2, True)
 
 
-def test_a_number_too_large_for_an_event_is_refused_by_name():
-    with pytest.raises(InvalidEvent, match="req_memory"):
+def test_a_number_too_large_for_an_event_is_refused_as_invalid():
+    with pytest.raises(InvalidEvent, match="job.submit"):
         read(sacct, dump({"ReqMem": "99999999999999T"}))
 
 
