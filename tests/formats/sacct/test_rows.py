@@ -132,7 +132,7 @@ def test_a_dump_of_nothing_but_steps_is_reported():
 
 
 def test_a_number_too_large_for_an_event_is_refused_as_invalid():
-    with pytest.raises(InvalidEvent, match="job.submit"):
+    with pytest.raises(InvalidEvent, match="is not valid"):
         read(sacct, dump({"ReqMem": "99999999999999T"}))
 
 
