@@ -3,8 +3,8 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Sequence
-from typing import NamedTuple
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from typing import Any, NamedTuple
 
 from aiokafka.errors import KafkaError
 
@@ -22,6 +22,7 @@ from streamperf.settings import Settings
 from streamperf.sink.progress import SinkProgress
 
 _POLL_SECONDS = 0.2
+_RETRY_SECONDS = 0.5
 # One look covers what was published before the call, and one more what workers forwarded from it.
 # The limit lets the wait end on a cluster whose input never pauses.
 _MOST_LOOKS = 3
@@ -54,9 +55,13 @@ class Waiting(NamedTuple):
 async def take_status(settings: Settings) -> Status:
     """Never raises for the cluster's faults: they are the findings."""
     status = Status(v=1, time=time.time(), broker=settings.broker, cluster=settings.cluster)
-    try:
-        async with asyncio.timeout(2 * settings.connect_timeout + 5), open_probe(settings) as probe:
+
+    async def look() -> None:
+        async with open_probe(settings) as probe:
             await _observe(probe, status)
+
+    try:
+        await _within(2 * settings.connect_timeout + 5, look())
         status.findings = diagnose(status)
     except (StreamperfError, KafkaError, TimeoutError) as error:
         status.findings = [_obstacle(error, settings)]
@@ -73,29 +78,42 @@ async def wait_until_caught_up(
     """
     waiting = Waiting(f"Kafka at {settings.broker}")
 
-    async def pause(now: Waiting) -> None:
+    async def pause(now: Waiting, seconds: float) -> None:
         nonlocal waiting
         waiting = now
         if on_progress:
             on_progress(now)
-        await asyncio.sleep(_POLL_SECONDS)
+        await asyncio.sleep(seconds)
 
     async def keep_trying() -> None:
         while True:
             try:
                 async with open_probe(settings) as probe:
                     async for now in _catch_up(probe):
-                        await pause(now)
+                        await pause(now, _POLL_SECONDS)
                 return
             except MissingTopics:
-                await pause(Waiting(f"the topics of cluster {settings.cluster}"))
+                await pause(Waiting(f"the topics of cluster {settings.cluster}"), _RETRY_SECONDS)
             except (BrokerUnreachable, KafkaError, TimeoutError):
-                await pause(Waiting(f"Kafka at {settings.broker}"))
+                await pause(Waiting(f"Kafka at {settings.broker}"), _RETRY_SECONDS)
 
     try:
-        await asyncio.wait_for(keep_trying(), timeout)
+        await _within(timeout, keep_trying())
     except TimeoutError:
         raise NotCaughtUp(f"not caught up after {timeout:g} s; still {waiting}") from None
+
+
+async def _within(seconds: float | None, work: Coroutine[Any, Any, None]) -> None:
+    """Like asyncio.wait_for, but it cancels until the work ends: aiokafka can swallow a cancellation."""
+    task = asyncio.create_task(work)
+    try:
+        finished, _ = await asyncio.wait([task], timeout=seconds)
+    finally:
+        while task.cancel():
+            await asyncio.wait([task], timeout=1)
+    if not finished and task.cancelled():
+        raise TimeoutError
+    task.result()
 
 
 async def _catch_up(probe: Probe) -> AsyncIterator[Waiting]:

@@ -2,6 +2,7 @@ import asyncio
 import json
 import socket
 import time
+from contextlib import suppress
 
 import pytest
 from aiokafka import TopicPartition
@@ -13,7 +14,7 @@ from streamperf.kafka.placement import partition_of
 from streamperf.kafka.topics import ensure_topics
 from streamperf.model.codec import encode_json, encode_msgpack
 from streamperf.model.records import Counters, Health
-from streamperf.reports.status import NotCaughtUp, take_status, wait_until_caught_up
+from streamperf.reports.status import NotCaughtUp, _within, take_status, wait_until_caught_up
 from streamperf.reports.status_findings import PartitionLag, Status, diagnose
 from streamperf.settings import Settings
 from streamperf.sink.progress import SinkProgress
@@ -79,6 +80,16 @@ def test_an_unreachable_broker_is_a_finding_and_is_waited_for():
     assert (result.returncode, finding["code"]) == (1, "broker_unreachable")
     assert "--broker" in finding["advice"]
     assert "still waiting for Kafka" in result.stderr
+
+
+async def test_the_time_limit_holds_when_a_cancellation_is_swallowed():
+    async def deaf_once():
+        with suppress(asyncio.CancelledError):
+            await asyncio.sleep(1000)
+        await asyncio.sleep(1000)
+
+    with pytest.raises(TimeoutError):
+        await _within(0.01, deaf_once())
 
 
 async def test_wrong_security_settings_are_told_apart(settings):
