@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from streamperf.client.publisher import AsyncPublisher
 from streamperf.errors import StreamperfError
 from streamperf.kafka.control import end_input
@@ -76,16 +78,21 @@ async def _play(
             if event.time >= present:
                 break
         await _settle(publisher, settings)
+        # The cluster stands still while its history loads, so a slow machine shows as much as a fast one.
+        pause = time.time() - present
         showing = asyncio.create_task(tail_counters(settings, show, say, interval=1, count=None))
         for event in events:
-            await asyncio.sleep(event.time - time.time())
-            publisher.publish(event)
+            await asyncio.wait([showing], timeout=event.time + pause - time.time())
+            if showing.done():
+                showing.result()
+            publisher.publish(replace(event, time=event.time + pause))
             if isinstance(event, NodeStatus) and not event.reachable:
                 say(f"{event.node} has died. Its attempts are lost, and their workunits run again elsewhere.")
+        showing.cancel()
         await _settle(publisher, settings)
-    showing.cancel()
     await end_input(settings)
     await wait_until_caught_up(settings, PATIENCE)
+    await tail_counters(settings, show, say, interval=1, count=1)
 
 
 async def _settle(publisher: AsyncPublisher, settings: Settings) -> None:

@@ -80,7 +80,7 @@ class _Cluster:
         self.after(0, self._submit)
 
     def after(self, seconds: float, action: Callable[..., None], *arguments: Any) -> None:
-        entry = (round(self._now + seconds, 3), next(self._order), partial(action, *arguments))
+        entry = (round(self._now + round(seconds, 3), 3), next(self._order), partial(action, *arguments))
         heapq.heappush(self._agenda, entry)
 
     def run_until(self, end: float) -> Iterator[Event]:
@@ -185,8 +185,7 @@ class _Cluster:
         self._held_cores[work.job.workflow.pool] += work.stage.cores
         self._tell_of(events.WorkCheckout, work, client_id=node.name, cores=work.stage.cores)
         measured = measure(work.stage, 2.0 if node.name == SLOW_NODE else 1.0, self._random)
-        seconds = measured["time_data_in"] + measured["runtime"] + measured["time_data_out"]
-        self.after(seconds, self._deliver, work, node, measured)
+        self.after(measured["wallclock"], self._deliver, work, node, measured)
 
     def _deliver(self, work: _Workunit, node: _Node, measured: dict[str, Any]) -> None:
         if work not in node.running:  # the node died under it

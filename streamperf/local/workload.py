@@ -77,10 +77,12 @@ def measure(stage: Stage, slowness: float, random: Random) -> dict[str, Any]:
     size_out = int(size_in * random.uniform(0.2, 0.9))
     memory = int(stage.memory * random.uniform(0.5, 1))
     cpu = work * stage.cores * random.uniform(0.7, 0.98)
+    stage_in, stage_out = (0.2 + size / NETWORK_BYTES_PER_SECOND for size in (size_in, size_out))
     return {
+        "wallclock": round(stage_in + runtime + stage_out, 3),
         "runtime": round(runtime, 3),
-        "time_data_in": round(0.2 + size_in / NETWORK_BYTES_PER_SECOND, 3),
-        "time_data_out": round(0.2 + size_out / NETWORK_BYTES_PER_SECOND, 3),
+        "time_data_in": round(stage_in, 3),
+        "time_data_out": round(stage_out, 3),
         "max_mem_usage": memory,
         "size_infile": (size_in,),
         "size_outfile": (size_out,),
