@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, errors
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, errors
 from aiokafka.admin import AIOKafkaAdminClient
 
 from streamperf.kafka.logs import tame_aiokafka
@@ -65,7 +65,7 @@ async def open_producer(settings: Settings, **options: Any) -> AsyncIterator[AIO
             await _start(producer, settings)
             yield producer
         finally:
-            await producer.stop()
+            await _stop(producer, producer.client)
 
 
 @asynccontextmanager
@@ -78,7 +78,7 @@ async def open_consumer(settings: Settings, **options: Any) -> AsyncIterator[AIO
             await _start(consumer, settings)
             yield consumer
         finally:
-            await consumer.stop()
+            await _stop(consumer, consumer._client)
 
 
 @asynccontextmanager
@@ -119,3 +119,16 @@ async def _start(client: Any, settings: Settings) -> None:
             f"Kafka at {settings.broker} answered, but then did not get ready within "
             f"{settings.connect_timeout:g} s. It may be starting, stopping or short of brokers: try again."
         ) from None
+
+
+async def _stop(client: Any, connections: AIOKafkaClient) -> None:
+    """aiokafka lets the cancellation of its own tasks escape, if it is stopped while one waits to retry."""
+    task = asyncio.current_task()
+    assert task is not None
+    cancellations = task.cancelling()
+    try:
+        await client.stop()
+    except asyncio.CancelledError:
+        if task.cancelling() > cancellations:
+            raise
+        await connections.close()

@@ -1,12 +1,15 @@
+import asyncio
 import logging
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from aiokafka import TopicPartition
 from msgspec.structs import replace
 
 from streamperf.kafka.connection import BrokerUnreachable, open_admin, open_consumer, open_producer
+from streamperf.kafka.topics import ensure_topics
 from streamperf.local.ports import LOOPBACK, free_port
 from streamperf.settings import Settings
 
@@ -59,3 +62,16 @@ def test_a_complaint_that_aiokafka_repeats_is_logged_once(caplog):
         log.error("Unable connect, attempt %d", attempt)
     log.error("another complaint")
     assert caplog.messages == ["Unable connect, attempt 0", "another complaint"]
+
+
+async def test_closing_a_consumer_that_lost_its_broker_does_not_hide_the_error(settings):
+    await ensure_topics(settings)
+    with pytest.raises(LookupError):
+        async with open_consumer(settings, retry_backoff_ms=5000, fetch_max_wait_ms=30_000) as consumer:
+            consumer.assign([partition := TopicPartition(settings.topic("events"), 0)])
+            await consumer.position(partition)
+            await consumer.getmany(timeout_ms=300)
+            for connection in list(consumer._client._conns.values()):
+                connection.close()
+            await asyncio.sleep(0.1)  # in which the failed fetch begins its back-off
+            raise LookupError
