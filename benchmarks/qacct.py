@@ -2,7 +2,7 @@
 
     python benchmarks/qacct.py --real PATH/TO/qacct
 
-It needs 3 GB in the temporary folder, and about two minutes.
+It needs 3.2 GB in the temporary folder, and about three minutes.
 """
 
 import argparse

@@ -5,7 +5,9 @@ Polars reads the lines whose fields are plainly in place. Every other line goes 
 
 import io
 from bisect import bisect
+from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 
@@ -27,6 +29,7 @@ from streamperf.reports.qacct.files import blocks, decode
 from streamperf.reports.qacct.query import Query
 
 BLOCK_BYTES = 2**24
+_AHEAD = 2
 # The line's place in its block.
 ROW = "row"
 
@@ -83,8 +86,7 @@ def read_blocks(
     for path in paths:
         where = f" of {path}" if len(paths) > 1 else ""
         entries = 0
-        for data in blocks(path, BLOCK_BYTES):
-            block = Block(data, fields)
+        for block in _parsed_ahead(path, fields):
             yield block
             for row in sorted(block.invalid):
                 # qacct does not count blank lines and comments.
@@ -92,6 +94,18 @@ def read_blocks(
                     f"ignoring invalid entry in line {entries + row + 1 - bisect(block.skipped, row)}{where}"
                 )
             entries += block.height - len(block.skipped)
+
+
+def _parsed_ahead(path: Path, fields: Collection[str]) -> Iterator[Block]:
+    """Polars parses in the background, while this thread reads the next block and adds up the last."""
+    with ThreadPoolExecutor(_AHEAD) as pool:
+        parsing: deque[Future[Block]] = deque()
+        for data in blocks(path, BLOCK_BYTES):
+            parsing.append(pool.submit(Block, data, fields))
+            if len(parsing) > _AHEAD:
+                yield parsing.popleft().result()
+        while parsing:
+            yield parsing.popleft().result()
 
 
 def fields_of(query: Query) -> set[str]:

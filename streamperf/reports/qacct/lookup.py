@@ -12,20 +12,20 @@ BLOCK_BYTES = 2**18
 
 
 def find_job(paths: Sequence[Path], number: int, warn: Callable[[str], None]) -> Iterator[Record]:
-    digits = b"%d" % number
+    digits, field = b"%d" % number, b":%d:" % number
     # Any run of lines that plainly belong to other jobs. The priority and the time show that nothing is shifted.
-    others = re.compile(rb"(?:(?=%s(?!0*%s:)\d++:[^:]*+:-?\d++:\d).*+\n)*+" % (rb"[^:]*+:" * 5, digits))
+    others = re.compile(rb"(?:(?=%s(?!%s:)\d++:[^:]*+:-?\d++:\d).*+\n)*+" % (rb"[^:]*+:" * 5, digits))
     for path in paths:
         for block in blocks(path, BLOCK_BYTES):
             # Searching backwards is the faster way for a short needle.
-            if block.rfind(digits) < 0:
+            if block.rfind(digits if b"{" in block else field) < 0:
                 continue
             for line in _lines_between(others, block):
                 if digits in line and not is_skipped(text := decode(line)):
                     try:
                         record = parse_line(text)
                     except BadLine as error:
-                        if b":%s:" % digits in line:
+                        if field in line:
                             warn(f"ignoring invalid entry that may be job {number}'s: {error}")
                     else:
                         if record.job_number == number:

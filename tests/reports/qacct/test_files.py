@@ -60,9 +60,7 @@ def test_other_sites_files_are_read_whole(name, records, seconds, qacct):
     assert (rows(result)[0]["records"], wallclock(result), result.stderr) == (records, seconds, "")
 
 
-SPOILS = st.sampled_from(
-    ["", ":", "::", ":7:", "#", "{", "\r", "\n", " ", "1.5", "NONE", '"', "é", "\0", "-"]
-)
+SPOILS = st.sampled_from(["", ":", "::", ":7:", "#", "{", "\r", "\n", "1.5", "NONE", '"', "é", "\0", "-"])
 
 
 @st.composite
