@@ -116,11 +116,13 @@ class FileReader:
 
     def _read_head(self) -> list[str]:
         """Enough lines to tell the format. Where more may be long in coming, no more than that."""
-        head, size = [], 0
+        head, filled, size = [], 0, 0
         for line in self._lines:
             head.append(line)
-            size += len(line)
-            if len(head) >= HEAD_LINES or size >= _HEAD_CHARACTERS:
+            if not line.strip():
+                continue
+            filled, size = filled + 1, size + len(line)
+            if filled >= HEAD_LINES or size >= _HEAD_CHARACTERS:
                 break
             if self.stream.live and not _is_header(line):
                 if self._format_of(head):

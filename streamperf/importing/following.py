@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 
+from streamperf.formats.reading import UnreadableFile
 from streamperf.importing.bookmarks import Bookmark, find_marked, rotated_next, starts_as_marked
 from streamperf.importing.files import FileReader, display_name
 from streamperf.importing.options import ImportOptions
@@ -36,14 +37,18 @@ def follow(
     while True:
         while rotated:
             note(f"it was rotated; reading {display_name(rotated)} first")
-            yield from read(stream := Stream(rotated))
-            rotated = rotated_next(path, stream.status)
+            yield from read(older := Stream(rotated))
+            rotated = rotated_next(path, older.status)
         yield from read(stream := _open_when_there(path, note, before_waiting))
+        if not stream.ended:
+            raise UnreadableFile("it cannot be followed past its damage")
         # What was written just before a truncation may be in a copy.
         rotated = rest_of_marked() if stream.truncated else rotated_next(path, stream.status)
 
 
-def _open_when_there(path: str, note: Callable[[str], None], before_waiting: Callable[[], None]) -> Stream:
+def _open_when_there(
+    path: str, note: Callable[[str], None], before_waiting: Callable[[], None]
+) -> GrowingFile:
     while True:
         try:
             return GrowingFile(path, before_waiting)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from functools import partial
 
 from streamperf.errors import StreamperfError
@@ -40,7 +41,8 @@ class Importer:
             partial(self._follow, path, (bookmarks or {}).get(path, Bookmark())) for path in self.followed
         ]
         readers.append(partial(self._read, [path for path in self.paths if path not in self.followed]))
-        with self._report:
+        self._report.open()
+        with closing(self):
             for batch in self._handoff.run(readers):
                 self.summary.rows += batch.rows
                 self.summary.events += len(batch.events)
@@ -52,6 +54,11 @@ class Importer:
     def stop(self) -> None:
         """End `batches` early. A signal handler may call this."""
         self._handoff.stop()
+
+    def close(self) -> None:
+        """Stop, and take the progress bar down, even while another thread waits for a batch."""
+        self.stop()
+        self._report.close()
 
     def _check(self, path: str) -> None:
         if _is_pipe(path):

@@ -64,7 +64,7 @@ async def publish(settings: Settings, importer: Importer) -> None:
             "Run the same import again once it is back: what was already sent counts once."
         ) from None
     finally:
-        importer.stop()
+        importer.close()
 
 
 def batch_records(batch: Batch, settings: Settings, partitions: int) -> Iterator[Record]:

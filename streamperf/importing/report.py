@@ -54,11 +54,11 @@ class Report:
         )
         self._task = self._progress.add_task("", total=total_bytes)
 
-    def __enter__(self) -> None:
+    def open(self) -> None:
         if sys.stderr.isatty():
             self._progress.start()
 
-    def __exit__(self, *exception: object) -> None:
+    def close(self) -> None:
         if self._progress.live.is_started:
             self._progress.stop()
 

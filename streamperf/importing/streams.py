@@ -72,21 +72,21 @@ class GrowingFile(Stream):
         super().__init__(path, before_waiting)
         self.live = True
         self._tail = b""
-        self._ended = False
+        self.ended = False
 
     def _read(self, size: int) -> bytes:
         replaced_at = None
-        while not self._ended:
+        while not self.ended:
             # Reading the last bytes again shows a truncation even if the file has since grown past them.
             known = len(self._tail)
             data = os.pread(self.fileno(), known + size, self.position - known)
             if not data.startswith(self._tail):
-                self.truncated = self._ended = True
+                self.truncated = self.ended = True
             elif len(data) > known:
                 self._tail = data[-_TAIL_BYTES:]
                 return data[known:]
             elif replaced_at is not None and time.monotonic() - replaced_at > ROTATION_QUIET_SECONDS:
-                self._ended = True
+                self.ended = True
             else:
                 if replaced_at is None and self._is_replaced():
                     replaced_at = time.monotonic()

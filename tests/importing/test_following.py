@@ -36,16 +36,16 @@ class Follower:
 
     def start(self):
         self.submits, self.rejected = [], []
-        self._batches = Importer([self.path], ImportOptions(follow=True)).batches(dict(self.bookmarks))
+        self.batches = Importer([self.path], ImportOptions(follow=True)).batches(dict(self.bookmarks))
 
     def stop(self):
-        self._batches.close()
+        self.batches.close()
 
     def jobs_until(self, last):
         """The numbers of the jobs since the start, once `last` has come and the file is quiet."""
 
         def has_come():
-            batch = next(self._batches)
+            batch = next(self.batches)
             self.submits += [event for event in batch.events if isinstance(event, JobSubmit)]
             self.rejected += batch.rejected
             self.bookmarks |= batch.bookmarks
@@ -154,10 +154,17 @@ def test_a_restart_catches_up_on_the_rotations_that_it_missed(log, follower):
 
 def test_a_file_that_is_not_there_yet_is_waited_for(tmp_path):
     follower = Follower(tmp_path / "later")
-    next(follower._batches)
+    next(follower.batches)
     append(tmp_path / "later", HEADER + rows(1))
     assert follower.jobs_until(1) == [1]
     follower.stop()
+
+
+def test_a_file_that_cannot_be_read_on_is_given_up_once(log, monkeypatch):
+    monkeypatch.setattr(streams, "MAX_LINE_CHARACTERS", 1000)
+    append(log, "1" * 2000)
+    batches = Importer([log], ImportOptions(follow=True)).batches()
+    assert [bad.line for batch in batches for bad in batch.rejected] == [6, None]
 
 
 def test_column_titles_carry_over_a_rotation(tmp_path):

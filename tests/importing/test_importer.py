@@ -36,8 +36,9 @@ def imported(path, data, **options):
         TRACE.rstrip(),
         b"; Note: Ume\xe5\n" + TRACE,
         b"\0" * 5000 + TRACE,
+        b"\n" * 500 + TRACE,
     ],
-    ids=["gzip", "two gzips", "crlf", "cr", "bom", "no last newline", "latin-1", "hole"],
+    ids=["gzip", "two gzips", "crlf", "cr", "bom", "no last newline", "latin-1", "hole", "blank lines"],
 )
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, data):
     events, rejected = imported(tmp_path / "no-extension", data)
