@@ -75,6 +75,11 @@ class Sink:
             self._vitals.beat()
             try:
                 await self._connect()
+            except asyncio.CancelledError:
+                # aiokafka can let the cancellation of one of its own tasks escape, which is no order to stop.
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise
+                self._note(f"the connection to Kafka at {self._settings.broker} was lost")
             except OffsetOutOfRangeError:
                 self._note("the journal no longer has the sink's offset")
             except (ConnectionFailure, CannotWrite) as error:

@@ -28,6 +28,7 @@ from streamperf.sink.books import Books
 from streamperf.sink.database import Gap
 from streamperf.sink.files import FILES
 from streamperf.sink.folder import Folder
+from streamperf.sink.journal import JournalReader
 from streamperf.sink.service import Sink
 from tests.sink.entries import attempt, lines, whole_jobs
 from tests.support import streamperf
@@ -168,6 +169,19 @@ async def test_what_the_sink_cannot_follow_stops_it_with_the_reason(settings, tm
     with Folder(tmp_path) as folder:
         folder.commit([], {0: 99})
     assert "Kafka has lost records" in str(await refusal(settings, tmp_path))
+
+
+async def test_a_cancellation_that_nobody_asked_for_is_only_a_lost_connection(
+    settings, tmp_path, monkeypatch
+):
+    async def cancelled_once(*_):
+        monkeypatch.undo()
+        raise asyncio.CancelledError
+
+    monkeypatch.setattr(JournalReader, "read", cancelled_once)
+    await publish(settings, *pieces(whole_jobs("a")))
+    await drain(settings, tmp_path, {0: 1})
+    assert jobs_in(tmp_path) == ["a"]
 
 
 def free_port():
