@@ -161,7 +161,8 @@ def test_every_role_works_with_its_own_login_and_the_documented_acls(secured, sp
     trace = tmp_path / "events.jsonl"
     trace.write_text('{"type": "job.end", "job": "imported", "time": 5, "events": 1}\nnot an event\n')
     follower = spawn("import", trace, "--follow", settings=login("importer"))
-    assert run("publisher", "exec", "--job", "measured", "--", "true").stderr == ""
+    run("publisher", "exec", "--job", "measured", "--", "true", check=True)
+    run("publisher", "flush", check=True)  # `exec` spools rather than wait for a busy machine
     wait_for(
         lambda: (out / "rejected.jsonl").exists() and "not an event" in (out / "rejected.jsonl").read_text()
     )

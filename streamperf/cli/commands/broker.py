@@ -1,3 +1,5 @@
+"""`streamperf broker`."""
+
 import logging
 import time
 from pathlib import Path
