@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import tempfile
 import time
 from collections.abc import Callable
 from typing import Any
@@ -56,6 +55,9 @@ class PerfApp(faust.App):
         # Faust's producer is not idempotent, and only logs a failed send. Checkpoints have their own.
         enable_kafka_producer = False
 
+    def _create_directories(self) -> None:
+        """A worker keeps nothing on local disk."""
+
 
 class Engine:
     def __init__(self, resources: Resources, vitals: Vitals) -> None:
@@ -74,8 +76,6 @@ class Engine:
             worker_group(settings),
             broker="kafka://",  # only to choose the driver: the consumer gets its addresses with `client_options`,
             broker_session_timeout=settings.session_timeout,
-            datadir=tempfile.gettempdir(),
-            tabledir=tempfile.gettempdir(),
             web_enabled=False,
             table_standby_replicas=0,  # with standbys, Faust leaves some workers without an active partition
             topic_allow_declare=False,
@@ -139,10 +139,10 @@ class Engine:
                     self._fail(error)
 
     async def _feed(self, shard: Shard | None, name: str, batch: Batch) -> None:
-        if shard is None or not shard.is_open:
+        if shard is None:
             return
         async with shard.lock:
-            if self._revoked or self._failure:
+            if not self._may_work(shard):
                 return
             if batch.start > shard.offsets[name]:  # Faust empties its queues around a rebalance
                 self._consumer.thread.positions.pop(TP(batch.topic, batch.partition), None)
@@ -150,6 +150,10 @@ class Engine:
                 await shard.ingest(name, batch.since(shard.offsets[name]))
                 self._fed_at[name] = time.monotonic()
                 self._vitals.beat()
+
+    def _may_work(self, shard: Shard) -> bool:
+        """Ask anew after every wait, since a whole rebalance can pass during one."""
+        return shard.is_open and not (self._revoked or self._failure)
 
     async def _tick(self) -> None:
         shards = [shard for table in self._tables for shard in table.shards()]
@@ -165,7 +169,7 @@ class Engine:
             return
         await self._seek(shards)
         if time.monotonic() - self._shared_at >= IDLE_SHARE_INTERVAL:
-            await self._share_idle(shards)
+            await self._share_idle([shard for shard in shards if self._may_work(shard)])
         for shard in shards:
             if shard not in self._ticks:
                 self._ticks[shard] = asyncio.create_task(self._tick_shard(shard))
@@ -187,7 +191,7 @@ class Engine:
             async with shard.lock:
                 log_end = self._consumer.thread.log_end
                 ends = {name: end for name, tp in self._places(shard) if (end := log_end(tp))}
-                if not (self._revoked or self._failure):
+                if self._may_work(shard):
                     await shard.tick(ends)
                 if any(time.time() - end.time < PATIENCE for end in ends.values()):
                     self._vitals.beat()

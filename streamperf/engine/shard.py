@@ -64,6 +64,10 @@ class Shard(ABC):
             self._restore(self._changelog.take_entries())
             self.is_open = True
 
+    async def close(self) -> None:
+        self.is_open = False
+        await self.writer.close()
+
     @abstractmethod
     def _restore(self, entries: Mapping[bytes, bytes]) -> None: ...
 

@@ -27,7 +27,7 @@ class ShardStore(memory.Store[int, Shard]):
         kept = owned & set(self.data) if generation_id == self._generation + 1 else set()
         self._generation = generation_id
         for number in set(self.data) - kept:
-            await self.data.pop(number).writer.close()
+            await self.data.pop(number).close()
         await asyncio.gather(*(self._take_over(TP(topic, number)) for number in owned - kept))
 
     async def _take_over(self, changelog: TP) -> None:

@@ -117,7 +117,7 @@ async def _restart(
     if trouble > settings.stall_timeout:
         log.error("failing again and again for %.0f s, so exiting: %r", trouble, failure)
         _exit(STALLED_EXIT_STATUS)
-    log.warning("starting again from the last checkpoint, after %r", failure.__cause__ or failure)
+    log.warning("starting again from the last checkpoint, after %r", failure)
     os.execv(sys.executable, sys.orig_argv)
 
 

@@ -87,9 +87,8 @@ def fill_disk(cluster):
 
 
 def restart_broker(cluster, broker, down_for=0):
-    """A role that has yet to reach Kafka would give up, so those that are starting are waited for."""
+    """A worker that has yet to reach Kafka would give up, so those that are starting are waited for."""
     cluster.wait_until_shared()
-    cluster.wait_until(lambda: "writing cluster" in cluster.sink.log.read_text())
     broker.kill()
     time.sleep(down_for)
     broker.start()

@@ -70,10 +70,12 @@ def test_eight_workers_on_eight_partitions_all_get_work_and_leave_nothing_on_dis
         cluster.start_worker()
     cluster.wait_until_shared()
     cluster.wait_until(lambda: cluster.listener.records["counters"][-1]["scheduler"]["workers"] == 8)
-    for worker in cluster.workers[:6]:
+    everyone = cluster.workers[:]
+    for worker in everyone[:6]:
         assert not list(worker.folder.iterdir())
         faults.terminate_worker(cluster, worker)
     cluster.check()
+    assert not any("starting again" in worker.log.read_text() for worker in everyone)
 
 
 def test_the_broker_killed_and_restarted(flowing, broker):

@@ -41,6 +41,17 @@ def test_sigterm_commits_what_was_read_and_leaves_the_group(new_cluster):
     assert status.workers == 0 and status.partitions[0].input_lag == 0
 
 
+def test_a_spare_worker_is_ready_and_takes_over_from_one_that_leaves(new_cluster):
+    cluster, port = new_cluster(partitions=1, session_timeout=600.0), free_port()
+    first = cluster.start_worker()
+    cluster.wait_until_shared()
+    spare = cluster.start_worker("--health", port)
+    cluster.wait_until(lambda: answer(port, "/readyz") == 200)
+    assert spare.partitions() == []
+    faults.terminate_worker(cluster, first)
+    cluster.wait_for_progress()
+
+
 def test_a_worker_whose_broker_hangs_fails_its_checks_and_then_exits(new_cluster, broker):
     cluster, port = new_cluster(partitions=1, stall_timeout=12.0), free_port()
     worker = cluster.start_worker("--health", port)

@@ -15,7 +15,7 @@ from faust.transport.base import Transport
 from faust.transport.consumer import Consumer, ThreadDelegateConsumer
 from faust.transport.drivers.aiokafka import AIOKafkaConsumerThread, ConsumerRebalanceListener
 
-from streamperf.engine.app import BatchSchema
+from streamperf.engine.app import BatchSchema, PerfApp
 from streamperf.engine.consumer import BatchConsumer, BatchThread
 from streamperf.engine.table import ShardStore, ShardTable
 
@@ -24,6 +24,7 @@ OURS = {
     BatchThread: {"fetch", "log_end", "leave"},
     BatchConsumer: set(),
     BatchSchema: set(),
+    PerfApp: set(),
     ShardStore: {"_take_over"},
     ShardTable: {"shards"},
 }
