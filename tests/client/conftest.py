@@ -4,6 +4,7 @@ import socket
 import pytest
 from msgspec.structs import replace
 
+from streamperf import Settings
 from streamperf.kafka.topics import ensure_topics
 
 
@@ -20,6 +21,12 @@ def port():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         yield held
+
+
+@pytest.fixture
+def offline(port, tmp_path):
+    """Settings for a test that needs no broker."""
+    return Settings(broker=f"127.0.0.1:{port.getsockname()[1]}", spool_dir=str(tmp_path / "spool"))
 
 
 @pytest.fixture

@@ -39,3 +39,8 @@ def test_a_node_is_removed_and_a_pool_weighted_by_one_event_each(cluster):
         {"type": "node.status", "node": "n1", "state": "removed", "cores": 8},
         {"type": "pool.weight", "pool": "bio", "weight": 2.5},
     ]
+
+
+def test_a_heartbeat_that_is_no_number_is_a_usage_error(offline):
+    result = streamperf("node", "--heartbeat", "nan", settings=offline)
+    assert result.returncode == 2 and "--heartbeat" in result.stderr

@@ -7,13 +7,13 @@ from typing import get_args
 import msgpack
 import pytest
 from aiokafka.partitioner import DefaultPartitioner
-from hypothesis import given
+from hypothesis import HealthCheck, given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
 import streamperf
-from streamperf import AsyncPublisher, InvalidEvent, Publisher, Settings
+from streamperf import AsyncPublisher, InvalidEvent, Publisher
 from streamperf.kafka.topics import ensure_topics
 from streamperf.model.events import Event, JobSubmit
 from streamperf.model.intake import decode_events, parse_event
@@ -74,8 +74,8 @@ def test_every_call_reaches_its_topic(cluster):
         (lambda p: p.publish("j"), "a map"),
     ],
 )
-def test_a_bad_event_is_refused_at_the_call(call, cause, tmp_path):
-    publisher = Publisher(settings=Settings(spool_dir=str(tmp_path)))
+def test_a_bad_event_is_refused_at_the_call(call, cause, offline):
+    publisher = Publisher(settings=offline)
     publisher._outbox.add = pytest.fail
     with pytest.raises(InvalidEvent, match=cause):
         call(publisher)
@@ -111,13 +111,15 @@ ARGUMENTS = st.dictionaries(
 )
 
 
-@hypothesis_settings(derandomize=True, deadline=None, max_examples=600)
+@hypothesis_settings(
+    derandomize=True, deadline=None, max_examples=600, suppress_health_check=list(HealthCheck)
+)
 @given(ARGUMENTS, ATTRS)
-def test_a_call_sends_exactly_what_a_worker_would_make_of_its_arguments(arguments, attrs):
+def test_a_call_sends_exactly_what_a_worker_would_make_of_its_arguments(offline, arguments, attrs):
     arguments = {"job": "j", "time": 1, "attrs": attrs} | arguments
     if arguments["time"] is None:
         return
-    publisher, parcels = Publisher(settings=Settings()), []
+    publisher, parcels = Publisher(settings=offline), []
     publisher._outbox.add = parcels.append
     try:
         expected = parse_event({"type": "work.deliver", **arguments}, time.time())

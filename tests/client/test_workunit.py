@@ -7,16 +7,16 @@ import time
 import msgpack
 import pytest
 
-from streamperf import InvalidEvent, Publisher, Settings
+from streamperf import InvalidEvent, Publisher
 from tests.support import wait_for
 
 MB = 2**20
 
 
 @pytest.fixture
-def publisher():
+def publisher(offline):
     """Keeps its events in `.events`. Sending has tests of its own."""
-    publisher = Publisher(settings=Settings())
+    publisher = Publisher(settings=offline)
     publisher.events = []
     publisher._outbox.add = lambda parcel: publisher.events.append(msgpack.unpackb(parcel[2]))
     return publisher

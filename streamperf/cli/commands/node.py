@@ -36,11 +36,14 @@ def command(
     It runs until SIGTERM or Ctrl-C, and then marks the node offline. SIGUSR1 marks it draining, and SIGUSR2 online
     again. The states offline and removed are sent once.
     """
+    import math
     import socket
 
     from streamperf.client.node import report_until_stopped, usable_cores
     from streamperf.client.publisher import Publisher
 
+    if math.isnan(heartbeat):
+        raise click.BadParameter("nan is not a number of seconds", param_hint="--heartbeat")
     node = socket.gethostname() if name is None else name
     cores = usable_cores() if cores is None else cores
     with Publisher(settings=settings) as publisher:
