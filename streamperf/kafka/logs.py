@@ -2,6 +2,8 @@
 
 import logging
 
+from aiokafka.errors import GroupCoordinatorNotAvailableError
+
 REPEAT_SECONDS = 60.0
 
 # A filter sees only the records of its own logger, not those of the loggers below it.
@@ -36,9 +38,15 @@ def _has_no_login(record: logging.LogRecord) -> bool:
     return not any(type(argument).__name__.startswith("SaslAuthenticate") for argument in record.args or ())
 
 
+def _is_not_routine(record: logging.LogRecord) -> bool:
+    # The first group of a new Kafka always has to ask again for its coordinator.
+    return not any(isinstance(argument, GroupCoordinatorNotAvailableError) for argument in record.args or ())
+
+
 def tame_aiokafka() -> None:
     # A program that has not set up logging hears nothing: our errors say the same, better.
     logging.getLogger("aiokafka").addHandler(logging.NullHandler())
     logging.getLogger("aiokafka.conn").addFilter(_has_no_login)
+    logging.getLogger("aiokafka.consumer.group_coordinator").addFilter(_is_not_routine)
     for name in _NOISY:
         logging.getLogger(name).addFilter(_Repeats())

@@ -44,6 +44,7 @@ def test_up_restarts_what_dies_and_keeps_its_data(spawn, tmp_path):
 
     up = start()
     assert f"streamperf tail --broker {settings.broker}\n" in up.log.read_text()
+    assert "Error" not in up.log.read_text()
     assert publish("first") == ["first"]
 
     victims = children(up)

@@ -61,5 +61,5 @@ Try these in another terminal:
   streamperf exec{options} --job hello -- sleep 5
   streamperf import{options} FILE
   streamperf tail{options}
-  streamperf qacct -f {shlex.quote(str(folder / "accounting"))} -o
+  streamperf qacct -f {shlex.quote(str(folder / "accounting"))} -o    (a job shows here {settings.grace:g} s after its end)
 """
