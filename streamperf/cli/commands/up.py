@@ -61,5 +61,7 @@ Try these in another terminal:
   streamperf exec{options} --job hello -- sleep 5
   streamperf import{options} FILE
   streamperf tail{options}
-  streamperf qacct -f {shlex.quote(str(folder / "accounting"))} -o    (a job shows here {settings.grace:g} s after its end)
+  streamperf qacct -f {shlex.quote(str(folder / "accounting"))} -o
+
+An attempt reaches the accounting file {settings.grace:g} s after its end.
 """
