@@ -134,7 +134,7 @@ class EventCalls(ABC):
         size_predata: Sizes = (),
         size_infile: Sizes = (),
         size_outfile: Sizes = (),
-        usage: Usage | None = None,
+        usage: Usage | dict[str, float] | None = None,
         attrs: Attrs | None = None,
         time: float | None = None,
         version: int = 0,
