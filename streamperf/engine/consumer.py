@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.errors import KafkaError, OffsetOutOfRangeError
+from aiokafka.errors import ConsumerStoppedError, KafkaError, OffsetOutOfRangeError
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage, Message
 
@@ -124,6 +124,8 @@ class BatchConsumer(driver.Consumer):
         except KafkaError as error:
             self.on_error(error)
             await asyncio.sleep(FETCH_WAIT)
+            return
+        except ConsumerStoppedError:  # the worker is leaving
             return
         for batch in batches:
             if not self.flow_active or generation != self.app.consumer_generation_id:

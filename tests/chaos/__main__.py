@@ -1,6 +1,7 @@
 """The long run: faults chosen by a seed, while events flow, and then the check. Timing still differs between runs."""
 
 import argparse
+import logging
 import shutil
 import tempfile
 import time
@@ -70,6 +71,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--minutes", type=float, default=10, help="for how long faults strike, in all")
     options = parser.parse_args()
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     random, struck, sent, distinct = Random(options.seed), Counter(), 0, 0
     folder = Path(tempfile.mkdtemp(prefix="streamperf-chaos-"))
     print(f"Seed {options.seed}. After a failure, the logs and files stay in {folder}")

@@ -145,6 +145,8 @@ class Cluster:
         for name, seen in self.follower.seen.items():
             assert seen == (self.out / name).read_bytes(), f"{name}: what a reader saw was taken back"
         self._check_rejects()
+        for role in self._roles:
+            assert "Traceback" not in role.log.read_text(), f"{role.log.name} has a traceback"
 
     def _check_rejects(self):
         def places(rejects):

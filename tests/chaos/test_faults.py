@@ -27,7 +27,7 @@ def flowing(new_cluster):
 
 
 def test_a_worker_killed_at_each_step_of_its_takeover_and_checkpoint(flowing):
-    cluster = flowing(workers=1)
+    cluster = flowing(workers=1, session_timeout=2.0)
     for step in WORKER_STEPS:
         faults.kill_worker_at(cluster, step)
     cluster.check()
