@@ -220,6 +220,6 @@ def _page(rows: list[Any], name: Callable[[Any], str], query: PageQuery) -> tupl
 
 
 ENDPOINTS: dict[str, Callable[[Sources, Any], Awaitable[Struct]]] = {
-    f"{PREFIX}/{endpoint.__name__}": endpoint  # type: ignore[misc]
+    f"{PREFIX}/{endpoint.__name__}": endpoint
     for endpoint in (counters, history, percentiles, jobs, job, workunits, nodes, pools)
 }

@@ -54,7 +54,7 @@ def _gauge(name: str, help_text: str, value: float) -> Metric:
 
 def _count_stuck(view: ClusterView) -> int:
     now = time.time()
-    return sum(1 for job in view.jobs.values() if job.attempts and view.why_stuck(job, now))
+    return sum(1 for job in view.jobs.values() if view.why_stuck(job, now))
 
 
 def _counters(values: CounterValues) -> Iterator[Metric]:

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from streamperf.errors import StreamperfError
+from streamperf.kafka.connection import BrokerUnreachable
 from streamperf.kafka.placement import partition_of
 from streamperf.model.codec import decode_record
 from streamperf.reports.live import lookup
 from streamperf.reports.live.course import Course, course_of_job, course_of_sealed
-from streamperf.reports.live.feed import Feed, keep_reading
+from streamperf.reports.live.feed import Feed, NoSuchCluster, keep_reading
 from streamperf.reports.live.lookup import NoSuchJob
 from streamperf.reports.live.present import LatestCounters
 from streamperf.reports.live.view import ClusterView
@@ -53,7 +54,7 @@ class Sources:
         await asyncio.gather(
             keep_reading(self.settings, "counters", self.counters.read, self.counters.fail),
             keep_reading(self.settings, "state", self._read_state, self._lose_state),
-            keep_reading(self.settings, "sinks", self._read_sinks, lambda _: self.sinks.clear()),
+            keep_reading(self.settings, "sinks", self._read_sinks, self._lose_sinks),
         )
 
     async def ask_view(self, question: Callable[[ClusterView], T]) -> T:
@@ -130,6 +131,11 @@ class Sources:
         if str(error) != self.view_problem:
             log.warning("%s", error)
         self._view, self.view_problem, self.ready = None, str(error), True
+
+    def _lose_sinks(self, error: StreamperfError) -> None:
+        self.sinks.clear()
+        if not isinstance(error, BrokerUnreachable | NoSuchCluster):
+            log.warning("the sinks' health is not known: %s", error)
 
     async def _read_sinks(self, feed: Feed) -> None:
         for fetches in (feed.backlog(last=_SINK_RECORDS), feed.news()):

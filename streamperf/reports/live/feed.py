@@ -106,4 +106,5 @@ async def keep_reading(
                 await read(feed)
         except StreamperfError as error:
             on_failure(error)
-        await asyncio.sleep(RETRY_SECONDS)
+            is_passing = isinstance(error, BrokerUnreachable | NoSuchCluster)
+            await asyncio.sleep(RETRY_SECONDS if is_passing else 15 * RETRY_SECONDS)

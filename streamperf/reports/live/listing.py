@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 
 from streamperf.model.counters import STATES
 from streamperf.reports.live.rows import JobRow, State, row_of_record
-from streamperf.reports.live.view import ClusterView, OpenJob
+from streamperf.reports.live.view import ClusterView
 from streamperf.sink.books import BadQuery, Books
 
 Moment = Annotated[float, Meta(ge=0, lt=1e11)]
@@ -78,23 +78,21 @@ def unsealed_jobs(
 ) -> list[JobRow]:
     states = wanted.states()
 
-    def chosen() -> Iterator[tuple[Position, OpenJob]]:
-        for job in view.jobs.values():
-            row = job.row
-            if row is None or row.state not in states or not wanted.admits(row):
-                continue
-            if wanted.pool not in (None, job.pool):
-                continue
-            if wanted.stuck and not (job.attempts and view.why_stuck(job, now)):
-                continue
-            if wanted.node is not None and not any(wanted.node in run.nodes for run in job.running()):
-                continue
-            place = position(row)
-            if after is None or place > after:
-                yield place, job
-
-    first = sorted(chosen()) if limit is None else heapq.nsmallest(limit, chosen())
-    return [view.listed(job, now) for _, job in first]
+    # A pass for each filter that is given, because the usual question has none and there may be 100,000 jobs.
+    jobs = view.jobs
+    rows = [row for job in jobs.values() if (row := job.row) is not None and row.state in states]
+    if wanted.search or {wanted.owner, wanted.name, wanted.since, wanted.until} != {None}:
+        rows = list(filter(wanted.admits, rows))
+    if wanted.pool is not None:
+        rows = [row for row in rows if jobs[row.job].pool == wanted.pool]
+    if wanted.node is not None:
+        rows = [row for row in rows if any(wanted.node in run.nodes for run in jobs[row.job].running())]
+    if wanted.stuck:
+        rows = [row for row in rows if view.why_stuck(jobs[row.job], now)]
+    if after is not None:
+        rows = [row for row in rows if position(row) > after]
+    first = heapq.nsmallest(limit or len(rows), rows, key=position)
+    return [view.listed(jobs[row.job], now) for row in first]
 
 
 def sealed_jobs(books: Books, wanted: JobFilter, after: Position | None = None) -> Iterator[JobRow]:

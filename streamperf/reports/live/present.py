@@ -81,7 +81,7 @@ class LatestCounters:
             )
         if not present.stale:
             return Freshness("live", "", age)
-        if (silence := time.time() - present.time) > STALE_AFTER:
+        if (silence := time.time() - present.time) > STALE_AFTER / 2:
             cause = f"No worker has published counters for {duration(silence)}."
         elif present.scheduler.checkpoint_age > STALE_AFTER:
             cause = "Some partitions have no worker that makes progress."

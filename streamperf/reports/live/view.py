@@ -108,6 +108,8 @@ class ClusterView:
         return replace(job.row, activity=replace(job.activity), stuck=self.why_stuck(job, now))
 
     def why_stuck(self, job: OpenJob, now: float) -> str:
+        if not job.attempts:
+            return ""
         stranded, nodes, overdue, longest = 0, set(), 0, 0.0
         for attempt in job.running():
             if not self._unreachable.isdisjoint(attempt.nodes):
