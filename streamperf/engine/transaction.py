@@ -15,13 +15,17 @@ from streamperf.kafka.connection import open_producer
 from streamperf.kafka.topics import worker_group
 from streamperf.settings import Settings
 
-# A dead worker's open transaction holds up every reader until a successor fences it, or this long.
-TIMEOUT = 30
+# A transaction is given up when nothing is acknowledged for this long. The widest job's may take longer in all.
+PATIENCE = 30
+# The longest that a broker allows by default.
+MAX_TRANSACTION_SECONDS = 900
 BATCH_BYTES = 512_000
 
 
 class Writer:
     """The only producer that may write under one transactional id. After any error it must be thrown away."""
+
+    _deadline: asyncio.Timeout
 
     def __init__(self, settings: Settings, producer: AIOKafkaProducer, closing: AsyncExitStack) -> None:
         self._settings = settings
@@ -33,10 +37,11 @@ class Writer:
     async def fence(cls, settings: Settings, name: str) -> "Writer":
         """Take the id over. Kafka first completes the former owner's transaction, and refuses all its later writes."""
         closing = AsyncExitStack()
+        longest = min(max(PATIENCE, settings.stall_timeout), MAX_TRANSACTION_SECONDS)
         producer = open_producer(
             settings,
             transactional_id=settings.topic(name),
-            transaction_timeout_ms=TIMEOUT * 1000,
+            transaction_timeout_ms=int(longest * 1000),
             max_batch_size=BATCH_BYTES,
             retry_backoff_ms=25,
         )
@@ -48,7 +53,7 @@ class Writer:
     @asynccontextmanager
     async def transaction(self, offsets: Mapping[TopicPartition, int]) -> AsyncIterator[None]:
         """Commit what is written inside, with the input offsets that it stands for."""
-        async with asyncio.timeout(TIMEOUT):
+        async with asyncio.timeout(PATIENCE) as self._deadline:
             await self._producer.begin_transaction()
             yield
             await self.add_offsets(offsets)
@@ -81,6 +86,8 @@ class Writer:
         sent = await (
             await self._producer.send_batch(batch, self._settings.topic(topic), partition=partition)
         )
+        if not self._deadline.expired():
+            self._deadline.reschedule(asyncio.get_running_loop().time() + PATIENCE)
         return range(sent.offset, sent.offset + batch.record_count())
 
 

@@ -6,6 +6,7 @@ from aiokafka import AIOKafkaClient, TopicPartition
 from aiokafka.errors import KafkaConnectionError, KafkaError, ProducerFenced
 from aiokafka.protocol.transaction import EndTxnRequest
 
+from streamperf.engine import transaction
 from streamperf.engine.transaction import Writer
 from streamperf.kafka.connection import open_consumer
 from streamperf.kafka.topics import ensure_topics
@@ -43,6 +44,14 @@ async def test_a_successor_aborts_the_open_transaction_and_its_owner_cannot_comm
             await former.write("journal", 0, [(None, b"stale")])
             await commit(await fence(), b"fresh")
     assert await first_committed(settings) == b"fresh"
+
+
+async def test_a_transaction_that_stands_still_is_given_up(fence, monkeypatch):
+    writer = await fence()
+    monkeypatch.setattr(transaction, "PATIENCE", 0.1)
+    with pytest.raises(TimeoutError):
+        async with writer.transaction({}):
+            await asyncio.Event().wait()
 
 
 async def test_a_commit_whose_answer_is_lost_is_not_sent_again(settings, fence, monkeypatch):
