@@ -2,6 +2,7 @@
 
 import contextlib
 from collections import Counter
+from itertools import permutations
 from random import Random
 
 import msgpack
@@ -51,14 +52,20 @@ class Trial:
     def run(self, random, events, pause):
         with contextlib.closing(self.cluster):
             for batch in batches(random, events, random.choice((1, 10, 200))):
-                self.cluster.apply([parse_event(event, LATER) for event in batch])
+                self.apply(batch)
                 if random.random() < 0.6:
-                    self.cluster.advance(pause())
-                    self._take(self.cluster.checkpoints())
+                    self.wait(pause())
                     if random.random() < len(batch) / 100:
                         self._restart()
             self._take(self.cluster.end_input(LATER))
         return self
+
+    def apply(self, events):
+        self.cluster.apply([parse_event(event, LATER) for event in events])
+
+    def wait(self, seconds):
+        self.cluster.advance(seconds)
+        self._take(self.cluster.checkpoints())
 
     def _take(self, checkpoints):
         for checkpoint in checkpoints:
@@ -113,3 +120,40 @@ def test_each_loser_of_a_conflict_is_reported_once(seed):
     rivals = facts.rivals(events).values()
     losers = [event for group in rivals for event in group[1:] if event["type"] != "work.alive"]
     assert Counter(map(facts.canonical, reported)) == Counter(map(facts.canonical, losers))
+
+
+def event(kind, time=10, **fields):
+    return {"type": kind, "time": START + time, "job": "a", **fields}
+
+
+# Streams too particular for the generator to come upon often.
+CORNERS = {
+    "a default that is spelled out": [
+        event("work.deliver", runtime=9),
+        event("work.deliver", runtime=9, time_data_in=0, task="0"),
+        event("work.deliver", runtime=5, reason="x"),
+    ],
+    "attrs in another order": [
+        event("work.deliver", attrs={"pool": "bio", "owner": "ana", "project": "sky"}),
+        event("work.checkout", client_id="n", attrs={"project": "sky"}),
+    ],
+    "a task that goes with an overruled submit, and comes back": [
+        event("job.submit", tasks=["x"]),
+        event("job.end"),
+        event("job.submit", time=5),
+        event("task.end", task="x"),
+    ],
+    "a lone workunit whose job gains a task": [event("work.deliver"), event("task.ready", task="x")],
+}
+
+
+@pytest.mark.parametrize("corner", CORNERS)
+def test_a_corner_comes_out_right_in_every_order_with_sealing_after_each_event(corner):
+    for events in permutations(CORNERS[corner]):
+        trial = Trial(Settings(partitions=1))
+        with contextlib.closing(trial.cluster):
+            for one in events:
+                trial.apply([one])
+                trial.wait(0)
+                trial.wait(1000)
+        check_topics(Books(events, LATER), trial.subscriber, timely=False)
