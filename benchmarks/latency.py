@@ -1,11 +1,12 @@
 """From publishing an event to its showing in the live counters, and what `serve` costs meanwhile.
 
-    python -m benchmarks.latency [--rate N] [--open N] [--seconds N] [--broker HOST:PORT]
+    python -m benchmarks.latency [--rate N] [--open N] [--seconds N] [--browser] [--broker HOST:PORT]
 
 A worker, the sink and `serve` run beside a publisher that sends `rate` events a second, with `open` workunits
 running throughout. Fifty probes a second each take a core in a pool that has its partition to itself, so that
 pool's allocation tells exactly which probes have been counted. The clock runs from before a probe's `publish`
 until its count arrives on /api/v1/live, while the dashboard's own queries are made at the dashboard's pace.
+With --browser it runs until the dashboard draws the count, in a headless Chromium on the same machine.
 """
 
 import argparse
@@ -14,12 +15,13 @@ import itertools
 import json
 import multiprocessing
 import os
+import shutil
 import subprocess
 import tempfile
 import time
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing, contextmanager
 from statistics import median, quantiles
 from typing import Any
 
@@ -42,6 +44,14 @@ JOB_SECONDS = 3
 PROBES_PER_SECOND = 50
 WARM_UP = JOB_SECONDS + 2
 IDLE_SECONDS = 15
+# At the frame that draws each change of the pools' gauges.
+REPORT_POOLS = """list => new MutationObserver(() => requestAnimationFrame(() => {
+    const shown = (pool) => [pool.value, +pool.querySelector("b").textContent.replaceAll(",", "")];
+    report([Date.now() / 1000, Object.fromEntries([...list.querySelectorAll(".pool")].map(shown))]);
+})).observe(list, { childList: true })"""
+
+# When the pools' allocations were seen, and what they were.
+Reading = tuple[float, dict[str, int]]
 
 
 def standing_work(count: int) -> Iterator[dict[str, Any]]:
@@ -71,11 +81,33 @@ def publish_load(settings: Settings, rate: int, seconds: float) -> None:
                 publisher.publish(ev.JobEnd(time=now, job=job, events=JOB_EVENTS))
 
 
-async def live_counters(http: aiohttp.ClientSession) -> Any:
+async def from_the_stream(http: aiohttp.ClientSession) -> AsyncIterator[Reading]:
     async with http.get("/api/v1/live") as response:
         async for line in response.content:
             if line == b"event: counters\n":
-                yield json.loads((await response.content.readline()).removeprefix(b"data: "))
+                pools = json.loads((await response.content.readline()).removeprefix(b"data: "))["value"][
+                    "pools"
+                ]
+                yield time.time(), {name: pool["allocation"] for name, pool in pools.items()}
+
+
+async def from_the_page(port: int) -> AsyncIterator[Reading]:
+    from playwright.async_api import async_playwright
+
+    from tests.web.scenario import OFFLINE_CHROMIUM
+
+    readings: asyncio.Queue[Reading] = asyncio.Queue()
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=OFFLINE_CHROMIUM
+        )
+        page = await browser.new_page(viewport={"width": 1440, "height": 900})
+        await page.expose_function("report", readings.put_nowait)
+        await page.goto(f"http://127.0.0.1:{port}/")
+        await page.locator("#pool-list").evaluate(REPORT_POOLS)
+        yield time.time(), {}
+        while True:
+            yield await readings.get()
 
 
 async def poll_as_the_page(http: aiohttp.ClientSession, took: dict[str, list[float]]) -> None:
@@ -91,8 +123,8 @@ async def poll_as_the_page(http: aiohttp.ClientSession, took: dict[str, list[flo
         await asyncio.sleep(2)
 
 
-async def probe(settings: Settings, http: aiohttp.ClientSession, seconds: float) -> tuple[list[float], float]:
-    """The latency of each probe, and the rate at which the workers read events meanwhile."""
+async def probe(settings: Settings, readings: AsyncIterator[Reading], seconds: float) -> list[float]:
+    """The latency of each probe."""
     sent: dict[str, list[float]] = {f"probe{partition}": [] for partition in range(PARTITIONS)}
     latencies: list[float] = []
     count = int(seconds * PROBES_PER_SECOND)
@@ -103,24 +135,31 @@ async def probe(settings: Settings, http: aiohttp.ClientSession, seconds: float)
             await asyncio.sleep(started + number / PROBES_PER_SECOND - time.monotonic())
             job = f"probe-{number}"
             pool = f"probe{partition_of(job, PARTITIONS)}"
-            sent[pool].append(time.monotonic())
-            publisher.publish(
-                ev.WorkCheckout(time=time.time(), job=job, client_id="probe", attrs={"pool": pool})
-            )
+            sent[pool].append(now := time.time())
+            publisher.publish(ev.WorkCheckout(time=now, job=job, client_id="probe", attrs={"pool": pool}))
 
     with Publisher(settings=settings) as publisher:
         await asyncio.sleep(WARM_UP)
-        sending, seen, first = asyncio.create_task(send(publisher)), dict.fromkeys(sent, 0), None
-        async for present in live_counters(http):
-            first = first or present
-            for pool, counters in present["value"]["pools"].items():
-                latencies += [time.monotonic() - at for at in sent[pool][seen[pool] : counters["allocation"]]]
-                seen[pool] = counters["allocation"]
+        sending, seen = asyncio.create_task(send(publisher)), dict.fromkeys(sent, 0)
+        async for shown_at, allocations in readings:
+            for pool, allocation in allocations.items():
+                latencies += [shown_at - at for at in sent[pool][seen[pool] : allocation]]
+                seen[pool] = allocation
             if len(latencies) == count:
                 break
         await sending
-    events = present["scheduler"]["events"] - first["scheduler"]["events"]
-    return latencies, events / (present["time"] - first["time"])
+    return latencies
+
+
+async def reading_rate(http: aiohttp.ClientSession, seconds: float) -> float:
+    """The events a second that the workers really read while the probes are sent."""
+    marks = []
+    for pause in (WARM_UP, seconds):
+        await asyncio.sleep(pause)
+        async with http.get("/api/v1/counters") as response:
+            marks.append(await response.json())
+    first, last = marks
+    return (last["scheduler"]["events"] - first["scheduler"]["events"]) / (last["time"] - first["time"])
 
 
 async def wait_for_work(http: aiohttp.ClientSession, count: int) -> None:
@@ -141,25 +180,33 @@ async def measure(
         await wait_for_work(http, options.open)
         with cpu_shares(roles) as idle:
             await asyncio.sleep(IDLE_SECONDS)
-        own = replace(settings, spool_dir=f"{settings.spool_dir}-load")
-        load = multiprocessing.get_context("spawn").Process(
-            target=publish_load, args=(own, options.rate, WARM_UP + options.seconds + 1), daemon=True
-        )
-        load.start()
-        took: dict[str, list[float]] = {}
-        polling = asyncio.create_task(poll_as_the_page(http, took))
-        with cpu_shares(roles) as busy:
-            latencies, rate = await probe(settings, http, options.seconds)
-        polling.cancel()
-        load.join()
+        async with aclosing(from_the_page(port) if options.browser else from_the_stream(http)) as readings:
+            await anext(readings)
+            own = replace(settings, spool_dir=f"{settings.spool_dir}-load")
+            load = multiprocessing.get_context("spawn").Process(
+                target=publish_load, args=(own, options.rate, WARM_UP + options.seconds + 1), daemon=True
+            )
+            load.start()
+            took: dict[str, list[float]] = {}
+            polling = asyncio.create_task(
+                asyncio.sleep(0) if options.browser else poll_as_the_page(http, took)
+            )
+            rate = asyncio.create_task(reading_rate(http, options.seconds))
+            with cpu_shares(roles) as busy:
+                latencies = await probe(settings, readings, options.seconds)
+            polling.cancel()
+            await rate
+            load.join()
 
+    end = "screen" if options.browser else "stream"
     cuts = quantiles(latencies, n=100, method="inclusive")
-    print(f"{options.open:,} open workunits, {rate:,.0f} events/s, {len(latencies):,} probes")
-    print(f"event to live counters: p50 {cuts[49]:.2f} s, p99 {cuts[98]:.2f} s, max {max(latencies):.2f} s")
+    print(f"{options.open:,} open workunits, {rate.result():,.0f} events/s, {len(latencies):,} probes")
+    print(f"event to {end}: p50 {cuts[49]:.2f} s, p99 {cuts[98]:.2f} s, max {max(latencies):.2f} s")
     for name, process in roles.items():
         memory = process.memory_info().rss / 1e6
         print(f"{name}: {idle[name]:.1%} of a core idle, {busy[name]:.0%} under load, {memory:.0f} MB")
-    print("median query:", ", ".join(f"{name} {1000 * median(times):.0f} ms" for name, times in took.items()))
+    for name, times in took.items():
+        print(f"/api/v1/{name}: median {1000 * median(times):.0f} ms")
     print(f"load average: {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")
 
 
@@ -179,6 +226,7 @@ def main() -> None:
     parser.add_argument("--rate", type=int, default=10_000, help="events a second")
     parser.add_argument("--open", type=int, default=100_000, help="workunits that run throughout")
     parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--browser", action="store_true", help="time until Chromium draws the count")
     parser.add_argument("--broker", help="use this Kafka instead of starting one")
     options = parser.parse_args()
     with kafka(options.broker) as broker, tempfile.TemporaryDirectory() as folder:

@@ -24,7 +24,9 @@ def read_query(request: web.Request, kind: type[Q]) -> Q:
                 f"there is no parameter {name!r} here. There are: {', '.join(repeatable) or 'none'}"
             )
         values[name] = query.getall(name) if repeatable[name] else query[name]
-        if name in _TIMES:
+        if name == "stuck":
+            values[name] = query[name] or True
+        elif name in _TIMES:
             values[name] = _seconds(name, query[name])
     try:
         return msgspec.convert(values, kind, strict=False)

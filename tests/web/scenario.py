@@ -17,6 +17,15 @@ from tests.support import wait_for
 T = int(time.time()) // 60 * 60 - 1800
 NASTY = '<script>window.pwned=1</script><img src=x onerror="window.pwned=1">\n\x1b[2J\x9b"\\'
 ODD_ID = "a/b/../c?d=#e %41&\né"
+OFFLINE_CHROMIUM = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
 
 
 def event(kind, time, **fields):

@@ -111,7 +111,7 @@ def test_the_folder_alone_lists_sealed_jobs(server, run):
 
 
 def test_mistakes_are_explained(run):
-    assert "has no job nothing" in run("job", "nothing", status=1).stderr
+    assert "has no job nothing" in run("job", "nothing\udcff", status=1).stderr
     assert "no cluster named other" in run("jobs", status=1, cluster="other").stderr
     assert "Kafka" in run("tail", status=1, **no_kafka()).stderr
 

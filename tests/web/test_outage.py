@@ -14,6 +14,7 @@ def test_serve_and_tail_say_that_kafka_is_gone_and_carry_on_when_it_is_back(serv
         server = serve(tmp_path / "out", settings=settings)
         with Supervisor(settings) as roles:
             roles.start("worker")
+            wait_for(lambda: "value" in server.get("counters", None))
             publish(settings, [event("job.submit", T, job="before")])
             wait_for(lambda: server.job_ids() == ["before"])
             tail = spawn("tail", "--json", settings=settings, stdout=subprocess.PIPE)
@@ -27,6 +28,7 @@ def test_serve_and_tail_say_that_kafka_is_gone_and_carry_on_when_it_is_back(serv
 
         kafka.start()
         spawn("worker", settings=settings)
+        wait_for(lambda: not server.get("counters")["stale"])
         publish(settings, [event("job.submit", T + 1, job="after")])
         wait_for(lambda: server.job_ids() == ["after", "before"])
         wait_for(lambda: server.get("counters")["value"]["jobs"]["queued"] == 2)

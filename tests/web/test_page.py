@@ -6,17 +6,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from streamperf.local.ports import free_port
 from tests.support import streamperf, wait_for
-from tests.web.scenario import ENDED, OPEN, T, attempt, event, publish, whole
+from tests.web.scenario import ENDED, OFFLINE_CHROMIUM, OPEN, T, attempt, event, publish, whole
 
-OFFLINE = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
 # How many of the timeline's pixels have the colour of each entry of its legend.
 COUNT_PIXELS = """canvas => {
     const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
@@ -35,7 +26,7 @@ expect.set_options(timeout=60_000)
 @pytest.fixture(scope="module")
 def browser(program):
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program("chromium"), args=OFFLINE)
+        browser = playwright.chromium.launch(executable_path=program("chromium"), args=OFFLINE_CHROMIUM)
         yield browser
         browser.close()
 

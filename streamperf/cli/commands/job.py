@@ -11,7 +11,7 @@ from streamperf.text import printable
 
 
 @click.command("job", epilog="Example: streamperf job 1042")
-@click.argument("name", metavar="ID")
+@click.argument("name", metavar="ID", type=click.format_filename)
 @click.option("--perf", is_flag=True, help="Print the JobPerf record of an ended job instead, as JSON.")
 @click.option("--dialect", type=click.Choice(["awe"]), help="As --perf, with the AWE server's keys.")
 @out_option

@@ -11,6 +11,8 @@ from streamperf.settings import Settings
 from streamperf.text import printable
 
 TABLE_ROWS = 100
+# It replaces the bytes of an argument that are not UTF-8, which no query could hold.
+_TEXT = click.format_filename
 
 
 @click.command("jobs", epilog="Example: streamperf jobs --state running --owner ada")
@@ -20,9 +22,15 @@ TABLE_ROWS = 100
     type=click.Choice([*STATES, "open", "ended"], case_sensitive=False),
     help="In this state; can be repeated.",
 )
-@click.option("--owner", metavar="NAME", help="With this owner.")
-@click.option("--name", metavar="NAME", help="With this name.")
-@click.option("--search", metavar="TEXT", default="", help="With this text in the id, number, name or owner.")
+@click.option("--owner", metavar="NAME", type=_TEXT, help="With this owner.")
+@click.option("--name", metavar="NAME", type=_TEXT, help="With this name.")
+@click.option(
+    "--search",
+    metavar="TEXT",
+    type=_TEXT,
+    default="",
+    help="With this text in the id, number, name or owner.",
+)
 @click.option("--since", type=Time(), help="Still open, or ended at this time or later.")
 @click.option("--until", type=Time(), help="Ended before this time.")
 @click.option("--pool", metavar="NAME", help="Open, and in this pool.")

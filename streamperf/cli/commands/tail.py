@@ -47,6 +47,7 @@ def command(
     5 seconds are stale: they are not repeated, and stderr says why.
     """
     import asyncio
+    import math
     import shutil
     import time
     from contextlib import suppress
@@ -58,6 +59,8 @@ def command(
     from streamperf.reports.live.tail import tail_counters, tail_windows
     from streamperf.reports.live.terminal import json_line
 
+    if math.isnan(interval):
+        raise click.UsageError("--interval must be a number of seconds.")
     columns = Columns(groups, pool, page=max(5, shutil.get_terminal_size().lines - 3))
     unchecked_pool = pool is not None
 

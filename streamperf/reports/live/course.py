@@ -80,7 +80,7 @@ def course_of_job(job: Job, row: JobRow | None = None) -> Course:
     record = None
     if job.life[3] is not None:
         record = perf.job_record(job)
-        record.revision = job.revision
+        record.revision = job.line.revision if job.sealed and job.line else job.revision
     return Course(row or row_of_job(job, attrs, len(tasks)), attrs, tasks, workunits, record)
 
 

@@ -4,6 +4,7 @@ import { get, poll } from "./api.js";
 import { bar, byId, clipped, element, fill, legendItem, prose, refill } from "./dom.js";
 import { count, counted, percent } from "./format.js";
 
+const UNSCROLLED_POOLS = 3;
 const MAX_POOLS = 50;
 export const POOL_TONES = 6;
 
@@ -67,27 +68,26 @@ function row(group, key, label, value) {
 
 function showPools(title, labels, values) {
   const all = Object.entries(values?.pools ?? {});
-  const rank = (pool) => pool.guarantee || pool.allocation;
-  const pools = all.map(([name, pool], at) => ({
-    name,
-    ...pool,
-    tone: at % POOL_TONES,
-    queued: queuedByPool.get(name),
-  }));
-  const shown = pools.sort((one, other) => rank(other) - rank(one)).slice(0, MAX_POOLS);
-  const scale = Math.max(
-    1,
-    values?.cores.online / Math.max(1, all.length / 2),
-    ...shown.flatMap((p) => [p.allocation, p.guarantee]),
-  );
+  const pools = all.map(([name, pool], at) => {
+    const tone = all.length <= POOL_TONES ? at : 0;
+    return { name, ...pool, tone, queued: queuedByPool.get(name) };
+  });
+  // Where the list scrolls, pools without work go last.
+  const unused = (pool) => all.length > UNSCROLLED_POOLS && !pool.allocation && !pool.queued;
+  const shown = pools
+    .sort((one, other) => unused(one) - unused(other) || other.guarantee - one.guarantee)
+    .slice(0, MAX_POOLS);
+  const scale = 1.05 * Math.max(1, ...shown.flatMap((p) => [p.allocation, p.guarantee]));
   const short = pools.filter(isShort).length;
   const words = `${all.length === 1 ? "pool" : "pools"}${short ? `, ${count(short)} short of guarantee` : ""}`;
   refill(poolParts.head, headline(title, values ? count(all.length) : "–", values && words));
   refill(
     poolParts.list,
     shown.map((pool) => poolGauge(pool, scale)),
-    all.length > shown.length && element("p.note", `and ${count(all.length - shown.length)} smaller pools`),
-    !all.length && element("p.empty", prose("No pools yet. Give one a share of the cores with `streamperf pool`.")),
+    all.length > shown.length && element("p.note", `and ${count(all.length - shown.length)} more`),
+    values &&
+      !all.length &&
+      element("p.empty", prose("No pools yet. Give one a share of the cores with `streamperf pool`.")),
   );
   const mark = element("li", element("i.mark"), labels.guarantee);
   refill(poolParts.legend, all.length > 0 && [legendItem("series0", labels.allocation), mark]);

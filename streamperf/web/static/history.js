@@ -121,8 +121,10 @@ function showCharts() {
           ...of("mean", "nodes", "line", ["unreachable"]),
         ];
   charts[0].show(`${view.capacity}, mean`, windows, capacity);
-  charts[1].show(`Open ${view.unit.toLowerCase()}, mean`, windows, of("mean", unit, "area", ["running", "queued"]));
-  charts[2].show("Pool allocation, and guarantee (dashed)", windows, poolSeries(windows));
+  charts[1].show(`Open ${view.unit.toLowerCase()}, stacked`, windows, of("mean", unit, "area", ["running", "queued"]));
+  const pools = poolSeries(windows);
+  if (pools.length) charts[2].show("Pool allocation, and guarantee (dashed)", windows, pools);
+  else charts[2].show(`${view.unit} queued per ${duration(window)}`, windows, of("entered", unit, "bars", ["queued"]));
   const ended = of("entered", unit, "bars", ["finished", "failed", "canceled"]);
   charts[3].show(`${view.unit} ended per ${duration(window)}`, windows, ended);
 }

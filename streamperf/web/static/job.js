@@ -105,7 +105,7 @@ function summary({ job, attrs, time, phases, use, retries, straggling }) {
   const shares = Object.keys(PHASES)
     .filter((key) => phases[key] > total / 200)
     .map((key) => legendItem(key, PHASES[key], element("b", percent(phases[key] / total))));
-  const progress = activity && `${count(activity.running)} running, ${count(activity.queued)} queued`;
+  const progress = activity && `${count(activity.ended)} have ended`;
   const requested =
     use.memory_requested &&
     `${percent(use.memory_peak / use.memory_requested)} of ${size(use.memory_requested)} requested`;

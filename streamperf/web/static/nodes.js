@@ -48,6 +48,7 @@ function show(page) {
   byId("nodes-note").textContent = nodes.length ? `${count(working)} of ${count(page.total)} run work${shown}` : "";
 
   const side = Math.min(LARGEST, Math.max(SMALLEST, 0.84 * Math.sqrt((grid.clientWidth * HEIGHT) / nodes.length)));
+  grid.classList.toggle("dense", side < LABELLED / 2);
   grid.style.setProperty("--cell", `${Math.floor(side)}px`);
   grid.style.setProperty("--gap", `${Math.ceil(side / 10)}px`);
   if (grid.children.length !== nodes.length)
