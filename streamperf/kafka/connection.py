@@ -56,7 +56,7 @@ def client_options(settings: Settings) -> dict[str, Any]:
 async def open_producer(settings: Settings, **options: Any) -> AsyncIterator[AIOKafkaProducer]:
     defaults = {
         "enable_idempotence": True,
-        "compression_type": "lz4",
+        "compression_type": "snappy",  # aiokafka runs lz4 at level 9, which is twelve times as slow
         "max_request_size": 2 * MAX_RECORD_BYTES,
     }
     producer = AIOKafkaProducer(**await _working_options(settings) | defaults | options)
