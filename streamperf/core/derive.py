@@ -77,6 +77,9 @@ def _derive_task(job: Job, name: str, task: Task, outbox: Outbox) -> None:
     else:  # only a submit that has since been overruled knew of it
         task.life = UNBORN
         del job.tasks[name]
+        if task.revision:
+            job.dropped = job.dropped or {}
+            job.dropped[name] = task.revision
     if task.life[3] is not None:
         outbox.put_row("task-perf", (job.id, name), task, perf.task_record(job, name, task))
     elif task.digest:

@@ -46,7 +46,7 @@ def file_event(job: Job, event: Any, news: dict[str, Touched]) -> Refusal | None
         if task is None:
             if len(job.tasks) >= MAX_WORKUNITS:
                 return _too_many("tasks", event)
-            task = job.tasks[event.task] = Task()
+            task = _add_task(job, event.task)
         if not task.named:
             task.named = True
         holder = owner = task
@@ -84,6 +84,8 @@ def file_event(job: Job, event: Any, news: dict[str, Touched]) -> Refusal | None
         if works is None:
             works = touched[event.task] = {}
         works[event.rank] = owner  # type: ignore[assignment]
+    elif job.workunits == 1 and slot != "submit":
+        _touch_all(job, news)  # whether more are expected says if it is one of a bag
     elif slot == "end":
         for name, task in job.tasks.items() if level == _JOB else [(event.task, holder)]:
             touched.setdefault(name, {}).update(
@@ -113,7 +115,12 @@ def _list_tasks(job: Job) -> None:
     for task in job.tasks.values():
         task.listed = False
     for name in job.submit.tasks:
-        job.tasks.setdefault(name, Task()).listed = True
+        (job.tasks.get(name) or _add_task(job, name)).listed = True
+
+
+def _add_task(job: Job, name: str) -> Task:
+    task = job.tasks[name] = Task(revision=job.dropped.pop(name, 0) if job.dropped else 0)
+    return task
 
 
 def _attempt(work: Work, number: int) -> Attempt:

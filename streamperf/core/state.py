@@ -104,6 +104,8 @@ class Job(Parent):
     line: Row | None = None
     # Whether the archive has it as it is now.
     sealed: bool = False
+    # The last revision of each task that only an overruled submit listed, in case it comes back.
+    dropped: dict[str, int] | None = None
 
 
 # The workunits of one job that have news, by task and rank.

@@ -26,9 +26,10 @@ from streamperf.model.intake import Refusal, decode_events
 from streamperf.model.limits import MAX_RECORD_BYTES
 from streamperf.model.rejects import rejected
 
-# Events are taken in this many at a time, and never more than the second number wait for a checkpoint.
-BITE_EVENTS = 2_000
-MAX_PENDING_EVENTS = 20_000
+# Events are taken in this many at a time.
+BITE_EVENTS = 500
+# This many events make a checkpoint due, and at twice as many the intake waits for it.
+CHECKPOINT_EVENTS = 6_000
 # With a backlog, fewer and larger checkpoints get through it sooner.
 BACKLOG_INTERVAL = 2.0
 BACKLOG_SECONDS = 2.0
@@ -62,7 +63,7 @@ class JoinShard(Shard):
                 self.offsets[name] = last.offset
                 await self._end_input(last.timestamp / 1000)
             self.offsets[name] = last.offset + 1
-            if self._pending_events >= MAX_PENDING_EVENTS:
+            if self._pending_events >= 2 * CHECKPOINT_EVENTS:
                 await self._checkpoint()
         self.offsets[name] = batch.end
 
@@ -83,7 +84,10 @@ class JoinShard(Shard):
                 self._clock.advance(name, end.time, time.monotonic())
         behind = self._lag and time.time() - self._progress.clock.arrival > BACKLOG_SECONDS
         interval = BACKLOG_INTERVAL if behind else self._settings.checkpoint_interval
-        if time.monotonic() - self._checkpointed_at >= (interval if self._has_work() else IDLE_INTERVAL):
+        overdue = time.monotonic() - self._checkpointed_at >= (
+            interval if self._has_work() else IDLE_INTERVAL
+        )
+        if overdue or self._pending_events >= CHECKPOINT_EVENTS:
             await self._checkpoint()
 
     async def flush(self) -> None:
