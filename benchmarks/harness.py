@@ -1,6 +1,7 @@
 """Preloading a cluster's input, and timing a process that works through it."""
 
 import asyncio
+import math
 import subprocess
 import tempfile
 import time
@@ -108,7 +109,7 @@ async def time_until_committed(
     settings: Settings,
     processes: list[psutil.Process],
     ends: dict[int, int],
-    limit: float,
+    limit: float = math.inf,
     topic: str = "events",
 ) -> Timing:
     """Time the processes until their group has committed `ends`, or until its first commit after `limit` seconds."""

@@ -91,7 +91,8 @@ class Ledger:
         With skewed clocks, a state that would begin before the previous one begins with it.
         """
         configured, queued, start, end, status = life
-        left, latest = None, 0.0
+        left: str | None = None
+        latest = 0.0
         if configured is not None:
             self._moves[group, left, "configuring", sign].append(configured)
             left, latest = "configuring", configured
