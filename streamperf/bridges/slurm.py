@@ -7,7 +7,6 @@ which count once.
 import asyncio
 import logging
 import re
-import signal
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -23,6 +22,8 @@ from streamperf.importing.batches import Batch
 from streamperf.importing.checking import check_events
 from streamperf.importing.publishing import batch_records
 from streamperf.kafka.connection import BrokerUnreachable, open_consumer, open_producer
+from streamperf.kafka.records import send_records
+from streamperf.kafka.stopping import run_until_stopped
 from streamperf.kafka.topics import TOPICS, ensure_topics
 from streamperf.model.intake import Refusal
 from streamperf.model.rejects import rejected
@@ -34,7 +35,8 @@ log = logging.getLogger(__name__)
 _BATCH_MESSAGES = 1000
 _POLL_MS = 500
 _RETRY_SECONDS = 1.0
-_FAREWELL_SECONDS = 5.0
+# Time to commit the batch in hand and leave the group, unless the broker is gone.
+_GRACE_SECONDS = 5.0
 # How soon a topic is found that Slurm creates later, and a broker that is gone is missed.
 _LOOK_SECONDS = 5.0
 
@@ -56,17 +58,7 @@ async def run_bridge(settings: Settings, feed: SlurmFeed, health: str | None = N
     vitals = Vitals(settings.stall_timeout)
     vitals.start(health)
     stop = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    bridge = asyncio.create_task(_Bridge(settings, feed, vitals, stop).run())
-    bridge.add_done_callback(lambda _: stop.set())
-    await stop.wait()
-    # Time to commit the batch in hand and leave the group, unless the broker is gone.
-    await asyncio.wait([bridge], timeout=_FAREWELL_SECONDS)
-    while bridge.cancel():
-        await asyncio.wait([bridge], timeout=_RETRY_SECONDS)
-    if not bridge.cancelled():
-        bridge.result()
+    await run_until_stopped(_Bridge(settings, feed, vitals, stop).run(), stop, _GRACE_SECONDS)
 
 
 class _Bridge:
@@ -125,11 +117,7 @@ class _Bridge:
             for message in messages:
                 self._translate(message, batch)
         async with asyncio.timeout(self._settings.stall_timeout / 2):
-            receipts = [
-                await producer.send(self._settings.topic(topic), value, key, partition)
-                for topic, partition, value, key in batch_records(batch, self._settings, partitions)
-            ]
-            await asyncio.gather(*receipts)
+            await send_records(producer, self._settings, batch_records(batch, self._settings, partitions))
             # After a rebalance, the partitions' new owner reads these messages again.
             with suppress(CommitFailedError, IllegalStateError):
                 await consumer.commit({place: messages[-1].offset + 1 for place, messages in polled.items()})

@@ -3,14 +3,13 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
-from aiokafka.errors import KafkaError
 
 from streamperf.errors import StreamperfError
-from streamperf.kafka.connection import open_admin, open_consumer
+from streamperf.kafka.connection import explaining_silence, open_admin, open_consumer
 from streamperf.kafka.topics import partition_counts
 from streamperf.settings import Settings
 
@@ -54,7 +53,7 @@ class Reader:
     async def read(self, handled: Mapping[TopicPartition, int]) -> list[ConsumerRecord] | None:
         """The next records, or None at the end. `handled` are the offsets to resume from."""
         deadline = time.monotonic() + 3 * self._settings.connect_timeout
-        with _explained(self._settings):
+        with explaining_silence(self._settings):
             while (unfinished := await self._unfinished()) != []:
                 if time.monotonic() > self._committed_at + COMMIT_SECONDS:
                     await self._commit_if_possible(handled)
@@ -75,7 +74,7 @@ class Reader:
         self._committed_at = time.monotonic()
         news = {part: offset for part, offset in handled.items() if self._committed.get(part) != offset}
         if self._grouped and news:
-            with _explained(self._settings):
+            with explaining_silence(self._settings):
                 await asyncio.wait_for(self._consumer.commit(news), self._settings.connect_timeout)
             self._committed |= news
 
@@ -97,7 +96,7 @@ class Reader:
 async def open_reader(
     settings: Settings, name: str, group: str | None, from_start: bool, until_end: bool
 ) -> AsyncIterator[Reader]:
-    with _explained(settings):
+    with explaining_silence(settings):
         partitions = [
             TopicPartition(settings.topic(name), p) for p in range(await _partitions(settings, name))
         ]
@@ -105,7 +104,7 @@ async def open_reader(
     group_id = None if group is None else settings.topic(f"subscribers.{group}")
     async with open_consumer(settings, group_id=group_id, auto_offset_reset="earliest") as consumer:
         reader = Reader(consumer, settings, group is not None)
-        with _explained(settings):
+        with explaining_silence(settings):
             async with asyncio.timeout(3 * settings.connect_timeout):
                 await reader.start(partitions, from_start, until_end)
         yield reader
@@ -118,18 +117,8 @@ async def _partitions(settings: Settings, name: str) -> int:
         while not (count := (await partition_counts(admin, settings)).get(name)):
             if time.monotonic() > deadline:
                 raise StreamperfError(
-                    f"the broker at {settings.broker} shows no topic {settings.topic(name)}. "
+                    f"Kafka at {settings.broker} shows no topic {settings.topic(name)}. "
                     "Check --cluster, or start `streamperf worker`, which creates it."
                 )
             await asyncio.sleep(0.25)
     return count
-
-
-@contextmanager
-def _explained(settings: Settings) -> Iterator[None]:
-    try:
-        yield
-    except TimeoutError:
-        raise StreamperfError(f"the broker at {settings.broker} stopped answering") from None
-    except KafkaError as error:
-        raise StreamperfError(f"cannot read from the broker at {settings.broker}: {error}") from None

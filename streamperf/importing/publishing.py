@@ -3,20 +3,20 @@
 import asyncio
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import groupby
-from typing import NamedTuple
 
-from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
 from streamperf.errors import StreamperfError
 from streamperf.importing.batches import Batch
 from streamperf.importing.bookmarks import BOOKMARK_VERSION, Bookmark
 from streamperf.importing.importer import Importer
-from streamperf.kafka.connection import open_consumer, open_producer
+from streamperf.kafka.connection import explaining_silence, open_consumer, open_producer
 from streamperf.kafka.pieces import split
 from streamperf.kafka.placement import RECORD_TARGET_BYTES, partition_of
+from streamperf.kafka.records import Record, read_between, send_records
 from streamperf.kafka.topics import ensure_topics
 from streamperf.model.codec import ENCODERS, decode_record, encode_json, encode_msgpack
 from streamperf.model.events import Event, event_key, event_topic
@@ -25,14 +25,6 @@ from streamperf.settings import Settings
 
 # Tells the sink that a journal record stands alone, even between the pieces of a worker's entry.
 JOURNAL_KEY = b"import"
-_CLOSING_SECONDS = 2
-
-
-class Record(NamedTuple):
-    topic: str
-    partition: int
-    value: bytes
-    key: bytes | None = None
 
 
 async def publish(settings: Settings, importer: Importer) -> None:
@@ -40,23 +32,16 @@ async def publish(settings: Settings, importer: Importer) -> None:
     partitions = await ensure_topics(settings)
     keys = {path: _bookmark_key(path, importer.options.source) for path in importer.followed}
     batches = importer.batches(await _load_bookmarks(settings, keys) if keys else None)
-    loop = asyncio.get_running_loop()
     try:
-        async with (
-            asyncio.timeout(None) as closing,
-            open_producer(settings, max_batch_size=2**18) as producer,
-        ):
-            try:
-                while batch := await asyncio.to_thread(next, batches, None):
-                    await _send(producer, settings, batch_records(batch, settings, partitions))
-                    for path, bookmark in batch.bookmarks.items():
-                        await _send(
-                            producer, settings, [Record("imports", 0, encode_json(bookmark), keys[path])]
-                        )
-            except BaseException:
-                # Closing waits for what is unsent, which is for ever if the broker is gone.
-                closing.reschedule(loop.time() + _CLOSING_SECONDS)
-                raise
+        async with open_producer(settings, max_batch_size=2**18) as producer:
+            while batch := await asyncio.to_thread(next, batches, None):
+                marks = [
+                    Record("imports", 0, encode_json(at), keys[path]) for path, at in batch.bookmarks.items()
+                ]
+                async with asyncio.timeout(settings.stall_timeout):
+                    await send_records(producer, settings, batch_records(batch, settings, partitions))
+                    # Only now, because a bookmark says that Kafka has all that came before it.
+                    await send_records(producer, settings, marks)
     except (KafkaError, TimeoutError) as error:
         reason = str(error) or f"no answer for {settings.stall_timeout:g} s"
         raise StreamperfError(
@@ -94,28 +79,20 @@ def _packed(events: list[Event]) -> list[bytes]:
     return _packed(events[: len(events) // 2]) + _packed(events[len(events) // 2 :])
 
 
-async def _send(producer: AIOKafkaProducer, settings: Settings, records: Iterable[Record]) -> None:
-    async with asyncio.timeout(settings.stall_timeout):
-        receipts = [
-            await producer.send(settings.topic(topic), value, key, partition)
-            for topic, partition, value, key in records
-        ]
-        await asyncio.gather(*receipts)
-
-
 def _bookmark_key(path: str, source: str | None) -> bytes:
     return os.fsencode(f"{source or ''}:{os.path.abspath(path)}")
 
 
 async def _load_bookmarks(settings: Settings, keys: dict[str, bytes]) -> dict[str, Bookmark]:
-    latest: dict[bytes, bytes | None] = {}
     partition = TopicPartition(settings.topic("imports"), 0)
-    async with open_consumer(settings, auto_offset_reset="earliest") as consumer:
-        consumer.assign([partition])
-        end = (await consumer.end_offsets([partition]))[partition]
-        while await consumer.position(partition) < end:
-            for record in (await consumer.getmany(timeout_ms=1000)).get(partition, ()):
-                latest[record.key] = record.value
+    with explaining_silence(settings):
+        async with (
+            open_consumer(settings, auto_offset_reset="earliest") as consumer,
+            asyncio.timeout(settings.stall_timeout),
+        ):
+            consumer.assign([partition])
+            end = (await consumer.end_offsets([partition]))[partition]
+            latest = {record.key: record.value async for record in read_between(consumer, partition, 0, end)}
     return {
         path: decode_record(value, Bookmark, BOOKMARK_VERSION)
         for path, key in keys.items()

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
-from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, errors
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, errors
 from aiokafka.admin import AIOKafkaAdminClient
 
 from streamperf.kafka.logs import tame_aiokafka
@@ -19,6 +19,7 @@ from streamperf.kafka.security import (
     TlsFailure,
     security_options,
 )
+from streamperf.kafka.stopping import stop_client, stop_producer
 from streamperf.model.limits import MAX_RECORD_BYTES
 from streamperf.settings import Settings
 
@@ -31,6 +32,7 @@ __all__ = [
     "TlsFailure",
     "client_options",
     "explaining_denials",
+    "explaining_silence",
     "open_admin",
     "open_consumer",
     "open_producer",
@@ -43,6 +45,9 @@ _DENIED = {
     errors.ClusterAuthorizationFailedError: "writing or administration",
 }
 
+# After an error the unsent records matter less than telling of it.
+_STOP_SECONDS_AFTER_ERROR = 0.5
+
 tame_aiokafka()
 
 
@@ -54,18 +59,21 @@ def client_options(settings: Settings) -> dict[str, Any]:
 
 @asynccontextmanager
 async def open_producer(settings: Settings, **options: Any) -> AsyncIterator[AIOKafkaProducer]:
+    """Await each send inside the block: leaving it waits no longer than `connect_timeout` for the broker."""
     defaults = {
         "enable_idempotence": True,
         "compression_type": "snappy",  # aiokafka runs lz4 at level 9, which is twelve times as slow
         "max_request_size": 2 * MAX_RECORD_BYTES,
     }
     producer = AIOKafkaProducer(**await _working_options(settings) | defaults | options)
+    patience = _STOP_SECONDS_AFTER_ERROR
     with explaining_denials(settings):
         try:
             await _start(producer, settings)
             yield producer
+            patience = settings.connect_timeout
         finally:
-            await _stop(producer, producer.client)
+            await stop_producer(producer, patience)
 
 
 @asynccontextmanager
@@ -78,7 +86,7 @@ async def open_consumer(settings: Settings, **options: Any) -> AsyncIterator[AIO
             await _start(consumer, settings)
             yield consumer
         finally:
-            await _stop(consumer, consumer._client)
+            await stop_client(consumer, consumer._client)
 
 
 @asynccontextmanager
@@ -105,6 +113,18 @@ def explaining_denials(settings: Settings) -> Iterator[None]:
         ) from None
 
 
+@contextmanager
+def explaining_silence(settings: Settings) -> Iterator[None]:
+    """Turn a reader's timeouts and Kafka's errors into ones that name the broker."""
+    try:
+        with explaining_denials(settings):
+            yield
+    except TimeoutError:
+        raise BrokerUnreachable(f"Kafka at {settings.broker} stopped answering") from None
+    except errors.KafkaError as error:
+        raise BrokerUnreachable(f"cannot read from Kafka at {settings.broker}: {error}") from None
+
+
 async def _working_options(settings: Settings) -> dict[str, Any]:
     # aiokafka would try the brokers one by one, and wait 40 s for each that is silent.
     return client_options(settings) | {"bootstrap_servers": [str(await find_broker(settings))]}
@@ -119,16 +139,3 @@ async def _start(client: Any, settings: Settings) -> None:
             f"Kafka at {settings.broker} answered, but then did not get ready within "
             f"{settings.connect_timeout:g} s. It may be starting, stopping or short of brokers: try again."
         ) from None
-
-
-async def _stop(client: Any, connections: AIOKafkaClient) -> None:
-    """aiokafka lets the cancellation of its own tasks escape, if it is stopped while one waits to retry."""
-    task = asyncio.current_task()
-    assert task is not None
-    cancellations = task.cancelling()
-    try:
-        await client.stop()
-    except asyncio.CancelledError:
-        if task.cancelling() > cancellations:
-            raise
-        await connections.close()

@@ -16,6 +16,7 @@ from streamperf.kafka.connection import (
     ProtocolMismatch,
     TlsFailure,
 )
+from streamperf.kafka.stopping import cancel_until_done
 from streamperf.reports.status_findings import Finding, PartitionLag, RejectSummary, Status, diagnose
 from streamperf.reports.status_probe import MissingTopics, Offsets, PartitionsChanged, Probe, open_probe
 from streamperf.settings import Settings
@@ -109,8 +110,7 @@ async def _within(seconds: float | None, work: Coroutine[Any, Any, None]) -> Non
     try:
         finished, _ = await asyncio.wait([task], timeout=seconds)
     finally:
-        while task.cancel():
-            await asyncio.wait([task], timeout=1)
+        await cancel_until_done(task)
     if not finished and task.cancelled():
         raise TimeoutError
     task.result()

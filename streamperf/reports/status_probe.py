@@ -10,6 +10,7 @@ from aiokafka.errors import GroupIdNotFound, NoError, for_code
 
 from streamperf.errors import StreamperfError
 from streamperf.kafka.connection import open_admin, open_consumer
+from streamperf.kafka.records import read_between
 from streamperf.kafka.topics import INPUT_TOPICS, TOPICS, check_partitions, partition_counts, worker_group
 from streamperf.model.codec import decode_record
 from streamperf.model.records import Counters, Rejected
@@ -116,9 +117,8 @@ class Probe:
     async def sinks(self) -> list[SinkProgress]:
         """The last word of every sink that the cluster has had, newest first."""
         start, end = await self._readable(self._sinks)
-        latest = {
-            r.key: r.value async for r in self._read(self._sinks, max(start, self._progress_offset), end)
-        }
+        news = read_between(self._clients.committed, self._sinks, max(start, self._progress_offset), end)
+        latest = {record.key: record.value async for record in news}
         for value in filter(None, latest.values()):
             progress = decode_record(value, SinkProgress, PROGRESS_VERSION)
             self._progress[progress.id] = progress
@@ -133,15 +133,9 @@ class Probe:
         start, end = await self._readable(partition)
         while end > start:
             low = max(start, end - _LOOK_BACK)
-            if records := [record async for record in self._read(partition, low, end)]:
+            if records := [
+                record async for record in read_between(self._clients.committed, partition, low, end)
+            ]:
                 return records
             end = low
         return []
-
-    async def _read(self, partition: TopicPartition, start: int, end: int) -> AsyncIterator[ConsumerRecord]:
-        consumer = self._clients.committed
-        if start < end:
-            consumer.seek(partition, start)
-            while await consumer.position(partition) < end:
-                for record in (await consumer.getmany(partition, timeout_ms=50)).get(partition, ()):
-                    yield record

@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import logging
-import signal
 import socket
 import time
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 from streamperf.errors import StreamperfError
 from streamperf.health import Vitals
 from streamperf.kafka.connection import BrokerUnreachable, ConnectionFailure, open_consumer, open_producer
+from streamperf.kafka.stopping import FAREWELL_SECONDS, run_until_stopped
 from streamperf.kafka.topics import ensure_topics
 from streamperf.model.codec import encode_msgpack
 from streamperf.settings import Settings
@@ -29,7 +29,6 @@ log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 1.0
 _REQUEST_SECONDS = 10
-_FAREWELL_SECONDS = 2.0
 # A backup or a rotation takes the commit lock for less than this.
 _LONG_PAUSE_SECONDS = 5.0
 
@@ -43,17 +42,8 @@ async def run_sink(
     vitals = Vitals(settings.stall_timeout)
     with Folder(out) as folder:
         vitals.start(health)
-        stop = asyncio.Event()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        sink = asyncio.create_task(Sink(settings, folder, vitals, accept_gaps).run())
-        sink.add_done_callback(lambda _: stop.set())
-        await stop.wait()
-        # A commit never awaits, so it is never cut short. Closing a dead connection may be, by a later cancel.
-        while sink.cancel():
-            await asyncio.wait([sink], timeout=_FAREWELL_SECONDS)
-        if not sink.cancelled():
-            sink.result()
+        # A commit never awaits, so it is never cut short.
+        await run_until_stopped(Sink(settings, folder, vitals, accept_gaps).run(), asyncio.Event())
 
 
 class Sink:
@@ -185,7 +175,7 @@ class Sink:
     async def _farewell(self, error: str) -> None:
         self._vitals.ready = False
         with suppress(KafkaError, TimeoutError):
-            async with asyncio.timeout(_FAREWELL_SECONDS):
+            async with asyncio.timeout(FAREWELL_SECONDS):
                 await self._publish(error, stopped=True)
 
     async def _publish(self, error: str, stopped: bool) -> None:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from streamperf.cli.logs import start_log
 from streamperf.cli.options import health_option, out_option, sink_folder, with_settings
 from streamperf.settings import Settings
 
@@ -20,13 +21,9 @@ def command(settings: Settings, out: Path | None, health: str | None, accept_gap
 
     The folder gets perf.jsonl, accounting, workload.gwf and rejected.jsonl, with each line exactly once.
     """
-    import logging
-
     import uvloop
 
     from streamperf.sink.service import run_sink
 
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s sink: %(message)s")
-    # The sink says once what the Kafka client would say at every retry.
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    start_log("sink")
     uvloop.run(run_sink(settings, sink_folder(out, settings), health, accept_gaps))

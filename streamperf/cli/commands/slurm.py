@@ -4,6 +4,7 @@ import re
 
 import click
 
+from streamperf.cli.logs import start_log
 from streamperf.cli.options import health_option, with_settings
 from streamperf.settings import Settings
 
@@ -35,13 +36,9 @@ def command(settings: Settings, topics: tuple[str, ...], source: str | None, hea
 
     It reads the topics from their start, and goes on where it stopped. Several may share the work.
     """
-    import logging
-
     import uvloop
 
     from streamperf.bridges.slurm import SlurmFeed, run_bridge
 
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s slurm: %(message)s")
-    # The bridge says once what the Kafka client would say at every retry.
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    start_log("slurm")
     uvloop.run(run_bridge(settings, SlurmFeed(topics, source), health))
