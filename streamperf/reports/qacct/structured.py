@@ -1,14 +1,10 @@
 """Summaries and records as JSON lines or CSV."""
 
-import csv
-import io
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from streamperf.model.codec import encode_json
-from streamperf.text import printable
-
-# A spreadsheet runs a cell that starts with one of these.
-_FORMULA_STARTS = ("=", "+", "-", "@")
+from streamperf.reports import export_cells
 
 
 def json_lines(rows: Iterable[object], names: Sequence[str]) -> Iterator[str]:
@@ -17,11 +13,8 @@ def json_lines(rows: Iterable[object], names: Sequence[str]) -> Iterator[str]:
 
 
 def csv_lines(rows: Iterable[object], names: Sequence[str]) -> Iterator[str]:
-    yield ",".join(names)
-    for row in rows:
-        line = io.StringIO()
-        csv.writer(line, lineterminator="").writerow(_cell(_value(row, name)) for name in names)
-        yield line.getvalue()
+    cells = ([_value(row, name) for name in names] for row in rows)
+    return (line.removesuffix("\n") for line in export_cells.csv_lines(chain([names], cells)))
 
 
 def _value(row: object, name: str) -> object:
@@ -29,10 +22,4 @@ def _value(row: object, name: str) -> object:
     value = getattr(row, name)
     if isinstance(value, float):
         return int(value) if value.is_integer() and abs(value) < 2**53 else round(value, 6)
-    return value
-
-
-def _cell(value: object) -> object:
-    if isinstance(value, str):
-        return "'" * value.lstrip().startswith(_FORMULA_STARTS) + printable(value)
     return value
