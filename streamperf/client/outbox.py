@@ -11,7 +11,7 @@ import weakref
 from typing import NamedTuple
 
 from streamperf.client.spool import Parcel, Spool
-from streamperf.client.transport import Transport
+from streamperf.client.transport import Refusals, Transport
 from streamperf.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -62,6 +62,7 @@ class Outbox:
         self._diverted = False
         self._closing = False
         self._reported_dropped = 0
+        self._reported_refusals: set[str] = set()
 
     def add(self, parcel: Parcel) -> None:
         with self._lock:
@@ -106,7 +107,7 @@ class Outbox:
                 deadline = max(deadline, self._answered_at + patience)
         finally:
             if self._settled < target:
-                self._divert(f"the broker at {self._settings.broker} did not answer within {patience:g} s.")
+                self._divert(f"Kafka at {self._settings.broker} did not answer within {patience:g} s.")
         return deadline
 
     def _wake(self) -> None:
@@ -131,30 +132,29 @@ class Outbox:
             batch, until = work
             try:
                 if batch:
-                    transport.send(batch)
-                    backlog |= self._succeeded(until)
+                    backlog |= self._succeeded(until, transport.send(batch))
             except Exception as error:
                 backlog = self._failed(error)
                 continue
-            if backlog or time.monotonic() > looked_at + SPOOL_LOOK_SECONDS:
-                backlog, looked_at = (
-                    self._send_spooled(transport, broker_answers=bool(batch)),
-                    time.monotonic(),
-                )
+            if time.monotonic() > looked_at + SPOOL_LOOK_SECONDS:
+                self._spool.held.clear()
+                backlog = True
+            if backlog:
+                backlog = self._send_spooled(transport, broker_answers=bool(batch))
+                looked_at = time.monotonic()
         transport.close()
 
     def _send_spooled(self, transport: Transport, broker_answers: bool) -> bool:
         """Send some of the spool, and say whether to come back for more."""
         try:
-            with self._spool.claim() as claim:
-                transport.send(claim.parcels)
+            claim, refusals = transport.send_claim(self._spool)
         except Exception as error:
             if not broker_answers:
                 return self._failed(error)
-            # What the broker refuses of older events must not send new ones to the spool as well.
+            # Trouble with older events must not send new ones to the spool as well.
             log.warning("streamperf: events stay in %s: %s", self._spool.folder, error)
             return False
-        return self._succeeded(0) or bool(claim.segments)
+        return self._succeeded(0, refusals) or bool(claim.segments)
 
     def _next_batch(self, backlog: bool) -> tuple[list[Parcel], int] | None:
         """The next events to send, and the number of the one after them. None ends the thread."""
@@ -177,14 +177,20 @@ class Outbox:
                 count += 1
             return self._queue[:count], self._settled + count
 
-    def _succeeded(self, until: int) -> bool:
+    def _succeeded(self, until: int, refusals: Refusals) -> bool:
         """Let go of the events numbered below `until`, and say whether an outage just ended."""
         with self._lock:
             recovered = self._failures > 0
             self._failures, self._answered_at = 0, time.monotonic()
             # A flush that gave up may have spooled them meanwhile. They are then sent twice, which is harmless.
             count = max(0, until - self._settled)
-            self.totals = self.totals._replace(sent=self.totals.sent + count)
+            refused = [parcel for parcel in self._queue[:count] if parcel in refusals] if refusals else []
+            self.totals = self.totals._replace(sent=self.totals.sent + count - len(refused))
+            for reason in set(refusals.values()) - self._reported_refusals:
+                self._reported_refusals.add(reason)
+                self._report_spooled(reason)
+            if refused:
+                self._keep(refused)
             self._remove(count)
             return recovered
 
@@ -205,16 +211,15 @@ class Outbox:
             return
         if reason and not self._failures:
             self._failures = 1
-            log.warning(
-                "streamperf: %s Events wait in %s for the next client or `streamperf flush`.",
-                reason,
-                self._spool.folder,
-            )
+            self._report_spooled(reason)
+        self._keep(parcels)
+        self._remove(len(parcels))
+
+    def _keep(self, parcels: list[Parcel]) -> None:
         kept = self._spool.keep(parcels)
         sent, spooled, dropped = self.totals
         self.totals = Totals(sent, spooled + kept, dropped + len(parcels) - kept)
         self._diverted = True
-        self._remove(len(parcels))
         if self.totals.dropped > 2 * self._reported_dropped:
             self._report_dropped()
 
@@ -223,6 +228,13 @@ class Outbox:
         del self._queue[:count]
         self._settled += count
         self._changed.notify_all()
+
+    def _report_spooled(self, reason: str) -> None:
+        log.warning(
+            "streamperf: %s Events wait in %s for the next client or `streamperf flush`.",
+            reason,
+            self._spool.folder,
+        )
 
     def _report_dropped(self) -> None:
         self._reported_dropped = self.totals.dropped

@@ -13,11 +13,15 @@ from pathlib import Path
 from typing import NoReturn
 
 from streamperf.client.signals import wait_for_signal
+from streamperf.client.witness import Witness
 from streamperf.text import printable
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _SI_KERNEL = 0x80
+
+# Slurm signals the processes of a job one by one, so the witness may have its turn after this one.
+_SWEEP_SECONDS = 0.05
 
 _SIGNALS = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 _STOPS = (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
@@ -37,6 +41,7 @@ class Command:
         self._on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
         self.pid = os.fork() or self._become(argv)
+        self.witness = Witness()
         # The other end of a pipe must see it close when the command closes it.
         with open(os.devnull, "r+b") as nothing:
             for stream, descriptor in ((sys.stdin, 0), (sys.stdout, 1)):
@@ -46,12 +51,20 @@ class Command:
     def relay_signal(self, timeout: float) -> None:
         """Wait for one signal, such as that of a child's end, and pass it on if the command has not had it."""
         caught = wait_for_signal(_SIGNALS, timeout)
-        if caught is None or caught.si_signo == signal.SIGCHLD or caught.si_pid in (self._parent, self.pid):
+        if caught is None:
+            self.witness.forget()
+            return
+        if caught.si_signo == signal.SIGCHLD:
+            return
+        ours = caught.si_pid in (self._parent, self.pid)
+        from_terminal = caught.si_code == _SI_KERNEL
+        to_all = self.witness.saw(caught.si_signo, within=0 if ours or from_terminal else _SWEEP_SECONDS)
+        if ours:
             return
         # A terminal signals its whole foreground group, but tells only the session's leader of a hang-up.
-        from_terminal = caught.si_code == _SI_KERNEL
         hang_up = caught.si_signo in (signal.SIGHUP, signal.SIGCONT) and os.getsid(0) == self._parent
-        if not from_terminal or hang_up or os.getpgid(self.pid) != os.getpgrp():
+        has_it = to_all or (from_terminal and not hang_up)
+        if not has_it or os.getpgid(self.pid) != os.getpgrp():
             with suppress(PermissionError):
                 os.kill(self.pid, caught.si_signo)
         if caught.si_signo in _STOPS:

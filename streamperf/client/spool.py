@@ -2,7 +2,8 @@
 
 Each cluster has a folder of segments. A segment is a stream of MessagePack values: `{"v": 1}`, then
 `[topic, key, event, crc32 of key and event]` for each event. Only the process that made a segment appends to it, so a
-crash can tear nothing but its last record. Whoever holds a segment's lock may send it and then delete it.
+crash can tear nothing but its last record. Whoever holds a segment's lock may send it, and then delete it
+or replace it with the events that the broker refused.
 """
 
 import fcntl
@@ -18,6 +19,7 @@ from typing import BinaryIO, NamedTuple
 import msgpack
 
 from streamperf.errors import NewerFormat
+from streamperf.model.codec import encode_msgpack
 from streamperf.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -28,7 +30,7 @@ SEGMENT_BYTES = 1_000_000
 BLOCK_BYTES = 4096
 MAX_CLAIMED_SEGMENTS = 100
 
-_HEADER: bytes = msgpack.packb({"v": SPOOL_VERSION})
+_HEADER = encode_msgpack({"v": SPOOL_VERSION})
 
 # An event ready to send: its topic's short name, its key, and its MessagePack.
 Parcel = tuple[str, str, bytes]
@@ -36,7 +38,9 @@ Parcel = tuple[str, str, bytes]
 
 class Claim(NamedTuple):
     parcels: list[Parcel]
-    segments: list[Path]
+    segments: dict[Path, list[Parcel]]
+    # The sender adds those that the broker refuses.
+    unsent: set[Parcel]
 
 
 class Spool:
@@ -49,6 +53,8 @@ class Spool:
         self._measured_at = -1.0
         # Segments that this release must leave alone.
         self.refused: dict[Path, Exception] = {}
+        # Segments of which the broker refuses every event. They are passed over until this is cleared.
+        self.held: set[Path] = set()
         self.folder = _root(settings) / f"{settings.cluster}.spool"
 
     def keep(self, parcels: Sequence[Parcel]) -> int:
@@ -68,8 +74,8 @@ class Spool:
 
     @contextmanager
     def claim(self) -> Iterator[Claim]:
-        """Lock the oldest segments, about a megabyte in all. They are deleted if the block raises nothing."""
-        claim, size = Claim([], []), 0
+        """Lock the oldest segments, about a megabyte in all. If the block raises nothing, only `unsent` stays."""
+        claim, size = Claim([], {}, set()), 0
         with ExitStack() as locks:
             for path in self.segments():
                 try:
@@ -84,13 +90,18 @@ class Spool:
                     self.refused[path] = error
                     continue
                 claim.parcels.extend(parcels)
-                claim.segments.append(path)
+                claim.segments[path] = parcels
                 size += len(data)
                 if size >= SEGMENT_BYTES or len(claim.segments) == MAX_CLAIMED_SEGMENTS:
                     break
             yield claim
-            for path in claim.segments:
-                path.unlink(missing_ok=True)
+            for path, parcels in claim.segments.items():
+                if left := [parcel for parcel in parcels if parcel in claim.unsent]:
+                    self.held.add(path)
+                    if len(left) < len(parcels):
+                        _create(path, _HEADER + b"".join(map(_record, left)))
+                else:
+                    path.unlink(missing_ok=True)
                 self._measured_at = -1.0
 
     def segments(self) -> list[Path]:
@@ -99,7 +110,8 @@ class Spool:
             names = sorted(name for name in os.listdir(self.folder) if name.endswith(".msgpack"))
         except OSError:
             return []
-        return [path for name in names if (path := self.folder / name) not in self.refused]
+        paths = (self.folder / name for name in names)
+        return [path for path in paths if path not in self.refused and path not in self.held]
 
     def take_dropped(self) -> int:
         """How many events found the spool full since this was last asked."""
@@ -131,16 +143,10 @@ class Spool:
     def _append(self, data: bytes) -> None:
         # After a failed write the segment may be torn, so it is ours again only on success.
         path, self._segment = self._segment, None
-        if path is None or not _extend(path, data):
+        if path is None or path in self.held or not _extend(path, data):
             path = self.folder / f"{time.time_ns():020d}-{os.urandom(6).hex()}.msgpack"
-            # Under another name at first, or a sender could take it for empty and delete it.
-            draft, data = path.with_suffix(".new"), _HEADER + data
-            try:
-                with draft.open("xb") as file:
-                    _write(file, data)
-                draft.rename(path)
-            finally:
-                draft.unlink(missing_ok=True)
+            data = _HEADER + data
+            _create(path, data)
         self._segment = path
         self._used += len(data)
 
@@ -167,6 +173,17 @@ def _locked(path: Path, mode: str, wait: bool = False) -> Iterator[BinaryIO]:
             fcntl.flock(file, fcntl.LOCK_UN)
 
 
+def _create(path: Path, data: bytes) -> None:
+    # Under another name at first, or a sender could take it for empty and delete it.
+    draft = path.with_suffix(".new")
+    try:
+        with draft.open("wb") as file:
+            _write(file, data)
+        draft.rename(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
 def _extend(path: Path, data: bytes) -> bool:
     """Append to a segment, unless it is full, being sent or gone."""
     try:
@@ -187,16 +204,19 @@ def _write(file: BinaryIO, data: bytes) -> None:
 
 def _records(parcels: Sequence[Parcel], start: int, room: int) -> list[bytes]:
     """About a segment's worth of the parcels from `start` on, in at most `room` bytes."""
-    pack = msgpack.Packer().pack
     records, size = [], 0
     for index in range(start, len(parcels)):
-        topic, key, event = parcels[index]
-        record = pack((topic, key, event, _checksum(key, event)))
+        record = _record(parcels[index])
         if size >= SEGMENT_BYTES or size + len(record) > room:
             break
         records.append(record)
         size += len(record)
     return records
+
+
+def _record(parcel: Parcel) -> bytes:
+    topic, key, event = parcel
+    return encode_msgpack((topic, key, event, _checksum(key, event)))
 
 
 def _read(data: bytes, path: Path) -> tuple[list[Parcel], bool]:

@@ -47,9 +47,9 @@ class TreeMeter:
                     result = status
         return result
 
-    def sample(self) -> None:
+    def sample(self, leave_out: int | None = None) -> None:
         began = time.thread_time()
-        processes = self._self.children(recursive=True)
+        processes = [process for process in self._self.children(recursive=True) if process.pid != leave_out]
         user = system = 0.0
         resident = virtual = io = 0
         for process in processes:

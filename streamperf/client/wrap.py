@@ -61,12 +61,13 @@ def run(
     next_beat = started + heartbeat
     while (wait_status := meter.reap(command.pid)) is None:
         if time.monotonic() >= meter.next_sample:
-            meter.sample()
+            meter.sample(leave_out=command.witness.pid)
         if time.monotonic() >= next_beat:
             next_beat = time.monotonic() + heartbeat
             publisher.work_alive(*key)
         command.relay_signal(min(next_beat, meter.next_sample) - time.monotonic())
     ended, wallclock = time.time(), time.monotonic() - started
+    command.witness.close()
     usage, peak = meter.stop()
     publisher.work_deliver(
         *key,

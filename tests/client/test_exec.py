@@ -176,3 +176,41 @@ def test_bad_options_are_refused_before_the_command_runs(down, options, cause):
         "exec", *options, "echo", "ran", settings=down, env={"SLURM_JOB_ID": "", "JOB_ID": ""}
     )
     assert (result.returncode, result.stdout) == (2, "") and cause in result.stderr
+
+
+def to_the_group(process, number):
+    os.killpg(process.pid, number)
+
+
+def to_each_process_as_slurm_does(process, number):
+    for each in [process, *psutil.Process(process.pid).children(recursive=True)]:
+        each.send_signal(number)
+
+
+@pytest.mark.parametrize("send", [to_the_group, to_each_process_as_slurm_does])
+def test_a_signal_to_everyone_comes_once_and_the_next_to_exec_alone_still_comes(down, send):
+    # Real-time signals queue, so a second copy cannot merge with the first. The last one here marks the end.
+    number, last = signal.SIGRTMIN, signal.SIGRTMIN + 1
+    script = (
+        f"import signal; wanted = [{number:d}, {last}]; signal.pthread_sigmask(signal.SIG_BLOCK, wanted)\n"
+        "print('ready', flush=True)\n"
+        f"while (caught := signal.sigwaitinfo(wanted)).si_signo != {last}: print(caught.si_pid, flush=True)\n"
+        "print('end', flush=True); signal.sigwaitinfo(wanted[:1]); print('again')"
+    )
+    with subprocess.Popen(
+        command_line(*EXEC, sys.executable, "-c", script),
+        env=child_environment(down),
+        stdout=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as process:
+        try:
+            process.stdout.readline()
+            wait_for(lambda: "cat" in [child.name() for child in psutil.Process(process.pid).children()])
+            send(process, number)
+            process.send_signal(last)
+            assert [process.stdout.readline() for _ in range(2)] == [f"{os.getpid()}\n", "end\n"]
+            process.send_signal(number)
+            assert process.communicate(timeout=60) == ("again\n", None)
+        finally:
+            process.kill()

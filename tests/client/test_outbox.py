@@ -7,14 +7,15 @@ import signal
 import time
 
 import pytest
+from aiokafka.errors import ProducerClosed
 from msgspec.structs import replace
 
 from streamperf import Publisher
 from streamperf.client import outbox
 from streamperf.client.spool import Spool
-from streamperf.kafka.connection import open_admin
+from streamperf.kafka.connection import open_admin, open_producer
 from streamperf.kafka.topics import ensure_topics, partition_counts
-from tests.client.topics import jobs_published
+from tests.client.topics import jobs_published, published
 from tests.kafka.secured import SecuredKafka
 from tests.support import streamperf, wait_for
 
@@ -115,3 +116,52 @@ def test_a_broker_that_freezes_while_connected_loses_nothing(secured):
         wait_for(lambda: not Spool(settings).segments())
         publisher.job_submit("after")
     assert set(jobs_published(settings)) == {"before", "during", "after"}
+
+
+@pytest.mark.parametrize("sees_nodes", [False, True])
+def test_events_that_an_acl_refuses_hold_up_no_others(secured, offline, sees_nodes, caplog):
+    admin = secured.settings("SASL_SSL", sasl_mechanism="SCRAM-SHA-512")
+    user = replace(admin, sasl_username="publisher")
+    asyncio.run(ensure_topics(admin))
+    asyncio.run(secured.grant("publisher", "Write", "topic", admin.topic("events")))
+    if sees_nodes:
+        asyncio.run(secured.grant("publisher", "Describe", "topic", admin.topic("nodes")))
+
+    def publish_with_a_node(settings, job):
+        with Publisher(settings=settings, timeout=60) as publisher:
+            publisher.node_status(job, "online", cores=1)
+            publisher.job_submit(job)
+        return publisher.totals
+
+    assert publish_with_a_node(replace(user, broker=offline.broker), "spooled") == (0, 2, 0)
+    assert publish_with_a_node(user, "live") == (1, 1, 0)
+    assert caplog.text.count(f"write to {admin.topic('nodes')}") == 1
+    assert jobs_published(admin) == ["live", "spooled"]
+
+    refused = streamperf("flush", settings=user)
+    assert refused.returncode == 1 and "stay in the spool: 2." in refused.stderr
+    streamperf("flush", settings=admin, check=True)
+    assert sorted(event["node"] for event in published(admin, "nodes")) == ["live", "spooled"]
+    assert jobs_published(admin) == ["live", "spooled"]
+
+
+@pytest.mark.parametrize("outage", [signal.SIGSTOP, signal.SIGKILL])
+async def test_a_producer_closes_though_its_broker_never_acknowledges(secured, outage):
+    """Last in this file, because it ends the broker."""
+    settings = secured.settings("PLAINTEXT")
+    await ensure_topics(settings)
+    before = asyncio.all_tasks()
+    try:
+        with pytest.raises(LookupError):
+            async with asyncio.timeout(60), open_producer(settings) as producer:
+                await producer.send_and_wait(settings.topic("events"), b"\x90")
+                os.kill(secured.pid, outage)
+                await asyncio.sleep(0.1)
+                receipt = await producer.send(settings.topic("events"), b"\x90")
+                raise LookupError
+    finally:
+        if outage == signal.SIGSTOP:
+            os.kill(secured.pid, signal.SIGCONT)
+    assert isinstance(receipt.exception(), ProducerClosed)
+    if left := asyncio.all_tasks() - before:
+        assert not (await asyncio.wait(left, timeout=10))[1]

@@ -117,3 +117,13 @@ def test_a_version_1_segment_still_opens(local):
     parcels = take(spool)
     assert [(topic, key) for topic, key, _ in parcels] == [("events", "j"), ("events", "j"), ("nodes", "bio")]
     assert [decode_events(event, 2000)[0][0].time for _, _, event in parcels] == [1000, 1060, 1100]
+
+
+def test_refused_events_stay_and_are_passed_over(local):
+    spool = Spool(local)
+    spool.keep(PARCELS[:3])
+    with spool.claim() as claim:
+        claim.unsent.add(PARCELS[1])
+    spool.keep(PARCELS[3:])
+    assert take(spool) == PARCELS[3:]
+    assert take(Spool(local)) == [PARCELS[1]]

@@ -24,7 +24,7 @@ def command(settings: Settings, as_json: bool) -> None:
 
     spool = Spool(settings)
     with closing(Transport(settings)) as transport:
-        sent = transport.drain(spool)
+        sent, refused = transport.drain(spool)
     dropped = spool.take_dropped()
     if as_json:
         click.echo(json.dumps({"sent": sent, "dropped": dropped, "spool": str(spool.folder)}))
@@ -34,5 +34,7 @@ def command(settings: Settings, as_json: bool) -> None:
         click.echo(
             f"{dropped:,} events were dropped while the spool was full: raise `spool_limit`.", err=True
         )
-    if spool.refused:
+    for reason, count in refused.items():
+        click.echo(f"error: {printable(reason)} Events that stay in the spool: {count:,}.", err=True)
+    if refused or spool.refused:
         raise SystemExit(1)
