@@ -20,3 +20,10 @@ def test_values_of_any_size_outlast_compaction_and_new_owners_and_leave_no_parts
             assert owner.take_entries() == {key: value for key, value in expected.items() if value}
     compacted.update(owner.records_for(dict.fromkeys(expected)))
     assert not any(compacted.values())
+
+
+def test_the_version_1_layout_of_a_parted_value_is_read():
+    records = {b"k": b"\xc1\0\0\0\2", b"\xc1\0\0\0\1k": b"second", b"\xc1\0\0\0\0k": b"first "}
+    changelog = Changelog()
+    changelog.replay(SimpleNamespace(key=key, value=value) for key, value in records.items())
+    assert changelog.entries() == {b"k": b"first second"}

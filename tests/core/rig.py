@@ -1,0 +1,118 @@
+"""One partition, with the changelog, archive and subscriber that a worker and Kafka would give it."""
+
+import json
+from collections import defaultdict
+
+from streamperf.core.jobs import Waits
+from streamperf.core.partition import Partition
+from streamperf.core.timers import Clock
+from streamperf.model.codec import ENCODERS, decode_record
+from streamperf.model.counters import advance_window, counter_values, pools_of
+from streamperf.model.intake import parse_event
+from streamperf.model.records import DERIVED_TOPICS, AttemptRecord, JobPerf
+
+T0 = 1_700_000_040
+GRACE, JOB_IDLE, REMEMBER = WAITS = Waits(grace=30, job_idle=900, remember=86_400)
+
+
+def event(kind, at=0, **fields):
+    """An event `at` seconds after T0, with the fields that its kind requires."""
+    required = {
+        "work.checkout": {"job": "j", "client_id": "c"},
+        "node.status": {"node": "n", "state": "online", "cores": 8},
+        "pool.weight": {"pool": "p"},
+    }
+    return {"type": kind, "time": T0 + at, **required.get(kind, {"job": "j"}), **fields}
+
+
+def ran(start=0, end=0, **fields):
+    return [event("work.checkout", start, **fields), event("work.deliver", end, **fields)]
+
+
+class Rig:
+    """Its clock starts at T0. If `restarting`, each checkpoint is followed by a takeover."""
+
+    def __init__(self, restarting=False, encoding="msgpack"):
+        self.clock = Clock(arrival=T0)
+        self.changelog, self.archive = {}, {}
+        self.checkpoints, self.refusals = [], []
+        self._restarting, self._encode = restarting, ENCODERS[encoding]
+        self.restart()
+
+    def restart(self):
+        self.partition = Partition(WAITS, self.clock, self._encode, self.changelog)
+
+    def send(self, *events):
+        self.apply([self.parsed(fields) for fields in events])
+
+    def parsed(self, fields):
+        return parse_event(fields, self.clock.arrival)
+
+    def apply(self, events):
+        for job in self.partition.unknown_jobs(events):
+            if job in self.archive:
+                self.partition.revive(self.archive[job])
+        self.refusals += self.partition.apply(events)
+        self._settle()
+
+    def wait(self, seconds):
+        self.clock.reading += seconds
+        self.clock.arrival += seconds
+        self._settle()
+
+    def outage(self, seconds):
+        self.clock.arrival += seconds
+        self.restart()
+        self._settle()
+
+    def end_input(self):
+        self.partition.end_input(self.clock.arrival)
+        self._settle()
+
+    def _settle(self):
+        while self.partition.is_due():
+            checkpoint = self.partition.checkpoint()
+            self.checkpoints.append(checkpoint)
+            self.archive |= checkpoint.archive
+            self.changelog = {k: v for k, v in (self.changelog | checkpoint.changes).items() if v is not None}
+        if self._restarting:
+            self.restart()
+
+    def published(self, topic):
+        """Every record of the topic in order, with None for a tombstone."""
+        return [value and decode_record(value, DERIVED_TOPICS[topic]) for _, value in self.messages(topic)]
+
+    def table(self, topic):
+        keys = (tuple(json.loads(key)) for key, _ in self.messages(topic))
+        return {key: row for key, row in dict(zip(keys, self.published(topic), strict=True)).items() if row}
+
+    def messages(self, topic):
+        return [message for checkpoint in self.checkpoints for message in checkpoint.messages.get(topic, ())]
+
+    def journal(self, part):
+        return [item for checkpoint in self.checkpoints for item in getattr(checkpoint.journal, part)]
+
+    @property
+    def sealed_jobs(self):
+        return [decode_record(data, JobPerf) for data in self.journal("jobs")]
+
+    @property
+    def sealed_attempts(self):
+        return [decode_record(data, AttemptRecord) for data in self.journal("attempts")]
+
+    @property
+    def counters(self):
+        return counter_values(self._sums(2), pools_of(self._sums(5)))
+
+    def window(self, start, end):
+        """The counters from `start` to `end` seconds after T0."""
+        deltas = [delta for delta in self.journal("deltas") if T0 + start <= delta[0] < T0 + end]
+        levels = self._sums(2, before=T0 + start)
+        return advance_window(levels, T0 + start, T0 + end, deltas, pools_of(self._sums(5)))
+
+    def _sums(self, column, before=float("inf")):
+        sums = defaultdict(int)
+        for delta in self.journal("deltas"):
+            if delta[0] < before:
+                sums[delta[1]] += delta[column]
+        return sums

@@ -1,0 +1,103 @@
+import pytest
+
+from tests.core.rig import REMEMBER, event
+
+
+def status(at=0, **fields):
+    return event("node.status", at, **fields)
+
+
+def unreachable(rig):
+    return rig.counters["nodes"]["unreachable"]
+
+
+def test_a_node_is_unreachable_from_three_heartbeats_after_its_status_until_its_next(rig):
+    rig.send(status(heartbeat=10))
+    rig.wait(29)
+    rig.send(status(heartbeat=10))
+    assert not unreachable(rig)
+    rig.wait(1)
+    assert (rig.counters["nodes"]["online"], rig.counters["cores"]["unreachable"]) == (1, 8)
+    rig.wait(15)
+    rig.send(status(45, heartbeat=10))
+    assert (unreachable(rig), rig.window(0, 60).mean["nodes"]["unreachable"]) == (0, 0.25)
+
+
+def test_reports_held_up_by_an_outage_make_no_node_unreachable(rig):
+    rig.send(status(heartbeat=10))
+    rig.outage(600)
+    for at in range(10, 601, 10):
+        rig.send(status(at, heartbeat=10))
+        assert not unreachable(rig)
+    assert rig.window(0, 600).mean["nodes"]["unreachable"] == 0
+
+
+def test_a_backfilled_last_status_is_silent_at_once_and_an_earlier_one_does_not_revive_it(rig):
+    rig.send(status(-600, heartbeat=10))
+    assert unreachable(rig)
+    rig.send(status(-700, heartbeat=10))
+    assert unreachable(rig)
+
+
+def test_the_end_of_the_input_silences_only_nodes_that_are_overdue(rig):
+    rig.send(status(heartbeat=10))
+    rig.outage(600)
+    rig.send(status(600, node="fresh", heartbeat=10))
+    rig.end_input()
+    assert unreachable(rig) == 1
+
+
+def test_steady_heartbeats_take_bounded_room_and_their_repeats_change_nothing(rig):
+    beats = [status(at + at % 7 / 10, heartbeat=10) for at in range(-30_000, 1, 10)]
+    rig.send(*beats)
+    assert sum(map(len, rig.changelog.values())) < 2000
+    rig.checkpoints.clear()
+    rig.send(*beats)
+    assert (rig.journal("deltas"), rig.refusals) == ([], [])
+
+
+def test_a_late_status_among_folded_heartbeats_lasts_until_the_next_of_them(rig):
+    rig.send(*(status(at, heartbeat=10) for at in range(-6000, 1, 10)))
+    rig.send(status(-2996, state="offline"))
+    assert rig.window(-3000, -2940).mean["nodes"]["offline"] == pytest.approx(6 / 60)
+    assert rig.counters["nodes"]["online"] == 1
+
+
+def test_a_folded_heartbeat_can_be_corrected(rig):
+    rig.send(*(status(at, heartbeat=10) for at in range(-6000, 1, 10)))
+    rig.send(status(-3000, cores=14, version=1))
+    assert (rig.window(-3000, -2940).mean["cores"]["online"], rig.refusals) == (9, [])
+
+
+def test_a_forgotten_span_keeps_its_counts_and_takes_no_more_reports(rig):
+    history = [status(at, cores=at + 1) for at in range(0, 600, 60)]
+    rig.send(*history)
+    before, size = rig.window(0, 600), sum(map(len, rig.changelog.values()))
+    rig.wait(REMEMBER + 1)
+    rig.send(status(REMEMBER))
+    assert sum(map(len, rig.changelog.values())) < size / 2
+    rig.send(*history, status(90, state="offline"))
+    assert rig.window(0, 600) == before
+    rig.send(status(-60, cores=5))
+    assert (rig.window(-60, 0).mean["cores"]["online"], rig.window(0, 600)) == (5, before)
+
+
+def test_a_removed_node_counts_nowhere_and_leaves_the_state_after_remember(rig):
+    rig.send(status(), status(1, state="removed", heartbeat=1))
+    rig.wait(REMEMBER)
+    assert rig.changelog
+    rig.wait(1)
+    assert not rig.changelog
+    assert not any(rig.counters["nodes"].values())
+
+
+def test_weights_are_exact_to_a_millionth(rig):
+    weights = {"a": 0.1, "b": 0.2, "c": 0.3, "tiny": 4e-7}
+    rig.send(status(cores=6), *(event("pool.weight", pool=p, weight=w) for p, w in weights.items()))
+    assert [pool["guarantee"] for pool in rig.counters["pools"].values()] == [1, 2, 3, 0]
+
+
+def test_a_pool_that_only_a_corrected_event_named_is_not_listed(rig):
+    rig.send(event("work.checkout", attrs={"pool": "typo"}))
+    rig.send(event("work.checkout", attrs={"pool": "bio"}, version=1))
+    assert rig.counters["pools"] == {"bio": {"allocation": 1, "guarantee": 0}}
