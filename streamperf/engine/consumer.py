@@ -10,14 +10,14 @@ from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.errors import ConsumerStoppedError, KafkaError, OffsetOutOfRangeError
+from aiokafka.errors import ConsumerStoppedError, KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage, Message
 
 from streamperf.engine.batch import Batch, LogEnd
 
 FETCH_WAIT = 0.5
-FETCH_BYTES = 262_144
+FETCH_BYTES = 524_288
 
 
 class BatchThread(driver.AIOKafkaConsumerThread):
@@ -65,6 +65,8 @@ class BatchThread(driver.AIOKafkaConsumerThread):
             assignment = consumer._subscription.subscription.assignment
             try:
                 records = await consumer.getmany(*places, timeout_ms=timeout * 1000)
+            except NoOffsetForPartitionError:
+                return []  # a rebalance passed meanwhile, and the new seek is still to come
             except OffsetOutOfRangeError as error:
                 for place in error.args[0]:
                     self.positions.pop(place, None)
