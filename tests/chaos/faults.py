@@ -19,7 +19,7 @@ from tests.support import wait_for
 BROKER_PROPERTIES = {
     "log.cleaner.backoff.ms": 200,
     "broker.heartbeat.interval.ms": 500,
-    "broker.session.timeout.ms": 3000,
+    "broker.session.timeout.ms": 5000,
 }
 SMALL_SEGMENTS = {"segment.ms": "500", "min.cleanable.dirty.ratio": "0.01"}
 

@@ -52,22 +52,21 @@ def test_a_spare_worker_is_ready_and_takes_over_from_one_that_leaves(new_cluster
     cluster.wait_for_progress()
 
 
-def test_a_worker_whose_broker_hangs_fails_its_checks_and_then_exits(new_cluster, broker):
-    cluster, port = new_cluster(partitions=1, stall_timeout=12.0), free_port()
-    worker = cluster.start_worker("--health", port)
-    cluster.wait_until(lambda: answer(port, "/readyz") == answer(port, "/livez") == 200)
-    kafka = psutil.Process(broker.pid)
-    kafka.suspend()
-    try:
-        wait_for(lambda: answer(port, "/readyz") == answer(port, "/livez") == 503)
-        assert wait_for(worker.poll) == STALLED_EXIT_STATUS
-    finally:
-        kafka.resume()
-
-
 def test_a_worker_exits_when_one_partition_hangs_while_the_others_work(new_cluster):
     cluster = new_cluster(partitions=2, stall_timeout=10.0)
     worker = cluster.start_worker(trap=("journal", "HANG"))
     cluster.start_flow(Random(1), jobs_per_round=1)
     assert wait_for(worker.poll) == STALLED_EXIT_STATUS
     assert "no progress on partition" in worker.log.read_text()
+
+
+def test_a_worker_whose_broker_hangs_fails_its_checks_and_then_exits(new_cluster, broker):
+    cluster, port = new_cluster(partitions=1, stall_timeout=12.0), free_port()
+    worker = cluster.start_worker("--health", port)
+    cluster.wait_until(lambda: answer(port, "/readyz") == answer(port, "/livez") == 200)
+    psutil.Process(broker.pid).suspend()
+    try:
+        wait_for(lambda: answer(port, "/readyz") == answer(port, "/livez") == 503)
+        assert wait_for(worker.poll) == STALLED_EXIT_STATUS
+    finally:
+        broker.kill()  # woken, it would drop out of its own cluster for a moment
