@@ -1,4 +1,5 @@
 import msgpack
+import pytest
 
 from streamperf.core import jobstore
 from streamperf.core.jobstore import NARROW
@@ -39,6 +40,12 @@ def test_tasks_that_only_an_overruled_submit_listed_leave_the_changelog(rig):
     assert ([job.tasks for job in rig.sealed_jobs], rig.changelog) == ([1], {})
 
 
+def test_tasks_that_are_dropped_as_their_job_is_sealed_leave_the_changelog_too(rig):
+    rig.send(event("job.submit", tasks=list(range(100))))
+    rig.send(event("job.submit", version=1), event("job.end", events=2))
+    assert ([job.tasks for job in rig.sealed_jobs], rig.changelog) == ([0], {})
+
+
 def test_stragglers_for_a_sealed_wide_job_share_one_new_line(rig):
     rig.send(*queued(range(100)), event("job.end", 9, events=101))
     for rank in range(3):
@@ -61,3 +68,13 @@ def test_jobs_that_rest_as_bytes_give_the_same_records(rig, monkeypatch):
     assert len(expected[0]) == 10
     monkeypatch.setattr(jobstore, "MAX_DECODED", 2)
     assert play(rig) == expected
+
+
+@pytest.mark.xfail(reason="only news puts a job back")
+def test_repeats_leave_resting_jobs_at_rest(monkeypatch):
+    monkeypatch.setattr(jobstore, "MAX_DECODED", 2)
+    rig, submits = Rig(), [event("job.submit", job=number) for number in range(10)]
+    rig.send(*submits)
+    rig.send(*submits)
+    rig.partition.checkpoint()
+    assert len(rig.partition._jobs.store.decoded) <= 2

@@ -15,7 +15,7 @@ from streamperf.model.rejects import rejected
 from streamperf.sink.books import Books
 from streamperf.sink.files import ACCOUNTING, GWF
 from streamperf.sink.folder import Folder
-from tests.core.rig import JOB_IDLE, T0, Rig
+from tests.core.rig import JOB_IDLE, T0, Rig, event
 
 TEXTS = ["a", "0", "\0", ":\t\r\n\u2028\x85", "é" * 512, "\x01" * 1024, "²", "9" * 1024, 7, -MAX_INT]
 COUNTS = [0, 1, 2**32, MAX_INT]
@@ -147,3 +147,19 @@ def test_damaged_bytes_are_refused_in_a_record_that_fits(encoding):
         events, refusals = decode_events(record, T0)
         assert events or refusals
         assert all(len(ENCODERS[encoding](rejected(r, T0, "events"))) <= MAX_VALUE_BYTES for r in refusals)
+
+
+@pytest.mark.xfail(reason="each item gets a refusal")
+def test_a_record_full_of_junk_makes_few_refusals_and_its_one_event_is_taken():
+    events, refusals = decode_events(msgpack.packb([*[0] * 20_000, event("job.submit")]), T0)
+    assert len(events) == 1 and 0 < len(refusals) < 2000
+
+
+@pytest.mark.xfail(reason="every pool is listed")
+@pytest.mark.parametrize("encode", ENCODERS.values())
+def test_the_live_counters_fit_in_a_record_however_many_pools_there_are(encode):
+    rollup = Rollup()
+    deltas = [(T0 - 60, f"allocation:{number:\x01>1024}", 1, 0, 0, 1) for number in range(1100)]
+    rollup.add(Share(0, "w", T0, T0, 0, 0, {}, 0, deltas))
+    for record in (rollup.present(T0, 1, 0), *rollup.close_windows(T0)):
+        assert len(encode(record)) <= MAX_VALUE_BYTES
