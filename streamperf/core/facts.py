@@ -52,10 +52,10 @@ def file_event(job: Job, event: Any, news: dict[str, Touched]) -> Refusal | None
         holder = owner = task
         if level >= _WORK:
             if work is None:
+                _touch_lone_workunit(job, news)
                 work = task.works[event.rank] = Work()
+                job.first_task = job.first_task or event.task
                 job.workunits += 1
-                if job.workunits == 2:
-                    _touch_all(job, news)  # its first workunit is now one of a bag
             holder = owner = work
             if level == _ATTEMPT:
                 holder = _attempt(work, event.attempt)
@@ -84,9 +84,9 @@ def file_event(job: Job, event: Any, news: dict[str, Touched]) -> Refusal | None
         if works is None:
             works = touched[event.task] = {}
         works[event.rank] = owner  # type: ignore[assignment]
-    elif job.workunits == 1 and slot != "submit":
-        _touch_all(job, news)  # whether more are expected says if it is one of a bag
-    elif slot == "end":
+        return refusal
+    _touch_lone_workunit(job, news)
+    if slot == "end":
         for name, task in job.tasks.items() if level == _JOB else [(event.task, holder)]:
             touched.setdefault(name, {}).update(
                 item for item in task.works.items() if not _ended_itself(item[1])
@@ -95,7 +95,7 @@ def file_event(job: Job, event: Any, news: dict[str, Touched]) -> Refusal | None
         touched[event.task] = holder.works.copy()
     elif slot == "submit":
         _list_tasks(job)
-        _touch_all(job, news)
+        touched.update((name, task.works.copy()) for name, task in job.tasks.items())
     return refusal
 
 
@@ -106,8 +106,10 @@ def _ended_itself(work: Work) -> bool:
     )
 
 
-def _touch_all(job: Job, news: dict[str, Touched]) -> None:
-    news.setdefault(job.id, {}).update((name, task.works.copy()) for name, task in job.tasks.items())
+def _touch_lone_workunit(job: Job, news: dict[str, Touched]) -> None:
+    """Whether it is one of a bag follows from the rest of its job."""
+    if job.workunits == 1:
+        news.setdefault(job.id, {})[job.first_task] = job.tasks[job.first_task].works.copy()
 
 
 def _list_tasks(job: Job) -> None:

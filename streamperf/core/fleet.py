@@ -66,15 +66,18 @@ class Fleet:
             silent_from = timeline.runs[-1].silent_from()
             if silent_from is not None and former != _latest(timeline):
                 # Reports held up by an outage are late through no fault of the node's, so they take no time away.
-                timeline.silent_at = max(timeline.silent_at, now + silent_from - self._clock.arrival)
+                due = max(timeline.silent_at, now + silent_from - self._clock.arrival)
+                timeline.silent_at = min(
+                    due, now + silent_from - min(timeline.runs[-1].last, self._clock.arrival)
+                )
             timeline.forget(now - self._remember)
             self._schedule(key, timeline)
-        while (due := self._timers.pop_due(now)) is not None:
-            self._news[due] = None
-            if _is_removed(self._timelines[due]):
-                del self._timelines[due]
+        while (fired := self._timers.pop_due(now)) is not None:
+            self._news[fired] = None
+            if _is_removed(self._timelines[fired]):
+                del self._timelines[fired]
             else:
-                self._timelines[due].set_silent(True, self._ledger)
+                self._timelines[fired].set_silent(True, self._ledger)
         for key in self._news:
             changes[encode_msgpack(key)] = (
                 encode_msgpack(self._timelines[key]) if key in self._timelines else None

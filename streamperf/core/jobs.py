@@ -79,10 +79,12 @@ class Jobs:
         for job_id, touched in self._unsaved.items():
             self.store.save(self.store.get(job_id), touched, changes)
         self._unsaved.clear()
+        self.store.rest()  # a mere repeat decodes its job too
 
     def _derive_news(self, outbox: Outbox, changes: Changes, archive: dict[str, bytes]) -> None:
-        for job_id, touched in self.news.items():
-            job = self.store.get(job_id)
+        for job_id in list(self.news):
+            # Letting go of each job at once frees it while it is still in the processor's cache.
+            job, touched = self.store.get(job_id), self.news.pop(job_id)
             job.heard_at, job.sealed = self._clock.reading, False
             record = derive_job(job, touched, self._ledger, outbox)
             self._mark_unsaved(job_id, touched)
@@ -94,7 +96,6 @@ class Jobs:
                 self._seal(job, record, outbox, changes, archive)
             else:
                 self._schedule_job(job)
-        self.news.clear()
 
     def _mark_unsaved(self, job_id: str, touched: Touched) -> None:
         unsaved = self._unsaved.setdefault(job_id, touched)
@@ -131,8 +132,8 @@ class Jobs:
             self._attempt_timers.set(key, 0.0 if clock.ending else attempt.unsealed_since + self._waits.grace)
         elif attempt.end is None and (patience := _patience(attempt)):
             if attempt.silent_at is None:
-                is_history = last_sign_of_life(attempt) + patience + MAX_CLOCK_SKEW < clock.arrival
-                attempt.silent_at = clock.reading + (0 if is_history else patience)
+                attempt.live |= last_sign_of_life(attempt) + patience + MAX_CLOCK_SKEW >= clock.arrival
+                attempt.silent_at = clock.reading + (patience if attempt.live else 0)
             self._attempt_timers.set(key, 0.0 if self._silent_at_end(attempt) else attempt.silent_at)
         else:
             self._attempt_timers.cancel(key)

@@ -5,6 +5,7 @@ news costs the same whatever the job's size.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 
 import msgspec
 from msgspec.structs import replace
@@ -69,6 +70,13 @@ class JobStore:
         self.decoded[job.id] = job
         if not in_parts and len(self.decoded) > MAX_DECODED:
             self._encoded[job.id] = encode_msgpack(self.decoded.pop(job.id))
+
+    def rest(self) -> None:
+        """Turn the newest narrow jobs beyond the limit back into bytes. They must have no unsaved news."""
+        surplus = list(islice(reversed(self.decoded), max(0, len(self.decoded) - MAX_DECODED)))
+        for job_id in surplus:
+            if self._stored.get(job_id) is False:
+                self._encoded[job_id] = encode_msgpack(self.decoded.pop(job_id))
 
     def save(self, job: Job, touched: Touched, changes: Changes) -> None:
         in_parts = self._stored.get(job.id, False)

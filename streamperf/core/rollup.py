@@ -1,14 +1,15 @@
 """Summing the partitions' shares of the counters into the present values and the closed windows."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from itertools import accumulate
 
 from msgspec import Struct
 from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
-from streamperf.model.codec import encode_msgpack
-from streamperf.model.counters import Delta, advance_window, counter_values, pools_of
+from streamperf.model.codec import encode_json, encode_msgpack
+from streamperf.model.counters import ALLOCATION, WEIGHT, Delta, advance_window, counter_values, pools_of
 from streamperf.model.records import RECORD_VERSION, Counters, Health, Window
 
 ROLLUP_VERSION = 1
@@ -17,6 +18,7 @@ REVISABLE = 3600
 # A partition whose share has not been renewed for this long is not counted as having a worker.
 WORKER_PATIENCE = 10.0
 DELTAS_PER_RECORD = 900
+POOL_BYTES = 200_000
 
 
 class Share(Struct, gc=False):
@@ -60,6 +62,15 @@ def condense(deltas: Iterable[Delta], as_of: float) -> list[Delta]:
             nets[delta[1]] += delta[2]
             entries[delta[1]] += delta[5]
     return [(0, series, net, 0, 0, entries[series]) for series, net in nets.items()] + recent
+
+
+def _fitting(pools: list[str], levels: Mapping[str, int]) -> list[str]:
+    """The pools that a record has room for, the weighted and the busy first. The sink's history has them all."""
+    ranked = sorted(
+        pools, key=lambda pool: (not levels.get(WEIGHT + pool), not levels.get(ALLOCATION + pool))
+    )
+    sizes = accumulate(2 * len(encode_json(pool)) + 100 for pool in ranked)
+    return sorted(pool for pool, size in zip(ranked, sizes, strict=True) if size <= POOL_BYTES)
 
 
 class Rollup(Struct, kw_only=True):
@@ -118,9 +129,16 @@ class Rollup(Struct, kw_only=True):
             events_per_second=events_per_second,
             checkpoint_age=max(0.0, now - min((share.time for share in shares), default=now)),
         )
-        value = counter_values(levels, pools_of(self.entries))
+        pools = pools_of(self.entries)
+        listed = _fitting(pools, levels)
+        value = counter_values(levels, listed)
         return Counters(
-            v=RECORD_VERSION, time=now, as_of=self.as_of(partitions), value=value, scheduler=health
+            v=RECORD_VERSION,
+            time=now,
+            as_of=self.as_of(partitions),
+            value=value,
+            scheduler=health,
+            truncated=len(listed) < len(pools),
         )
 
     def close_windows(self, until: float) -> list[Window]:
@@ -133,13 +151,15 @@ class Rollup(Struct, kw_only=True):
         self.closed, self.revised = max(closed, self.closed), False
         windows = []
         levels, pools = dict(self.levels), pools_of(self.entries)
+        listed = _fitting(pools, levels)
         for start in range(self.base, self.closed, 60):
             cells = self.minutes.get(start, {}).items()
             deltas = [
                 (start, series, net, seconds, micros, entered)
                 for series, (net, seconds, micros, entered) in cells
             ]
-            window = advance_window(levels, start, start + 60, deltas, pools)
+            window = advance_window(levels, start, start + 60, deltas, listed)
+            window.truncated = len(listed) < len(pools)
             digest = xxh3_64_intdigest(encode_msgpack(window))
             revision, known = self.published.get(start, (0, 0))
             if digest != known:

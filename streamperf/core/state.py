@@ -58,6 +58,8 @@ class Attempt(Row):
     silent_at: float | None = None
     # Since when it has been waiting to be sealed, on the partition's clock.
     unsealed_since: float | None = None
+    # Whether a sign of life has arrived on time, so that later ones are news however long they were held up.
+    live: bool = False
 
 
 class Work(Row):
@@ -106,6 +108,8 @@ class Job(Parent):
     sealed: bool = False
     # The last revision of each task that only an overruled submit listed, in case it comes back.
     dropped: dict[str, int] | None = None
+    # The task of the workunit that was named first.
+    first_task: str = ""
 
 
 # The workunits of one job that have news, by task and rank.

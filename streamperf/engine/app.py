@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 TICK = 0.1
 IDLE_SHARE_INTERVAL = 0.95
-QUEUED_BATCHES = 8
+QUEUED_BATCHES = 4
 # A broker that has not answered a fetch for this long is away, and a batch this overdue was dropped.
 PATIENCE = 5.0
 # A cancellation leaves a checkpoint half done like any error, and aiokafka lets those of its own tasks escape.
@@ -130,7 +130,8 @@ class Engine:
         return self.app.topic(self._settings.topic(name), schema=BatchSchema(), acks=False)
 
     def _add_agent(self, name: str, table: ShardTable) -> None:
-        @self.app.agent(self._topic(name), name=name)
+        # One actor works while the other waits for a commit. A shard's lock keeps its batches in order.
+        @self.app.agent(self._topic(name), name=name, concurrency=2)
         async def feed(batches: StreamT[Batch]) -> None:
             async for batch in batches:
                 try:

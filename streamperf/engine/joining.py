@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 from aiokafka import ConsumerRecord
@@ -14,6 +14,7 @@ from streamperf.core.partition import Checkpoint, Partition
 from streamperf.core.progress import PROGRESS_KEY, read_progress
 from streamperf.core.rollup import Share, Shares, condense
 from streamperf.engine.batch import Batch, LogEnd
+from streamperf.engine.bites import bites
 from streamperf.engine.reading_clock import ReadingClock
 from streamperf.engine.shard import Shard
 from streamperf.kafka import pieces
@@ -21,15 +22,14 @@ from streamperf.kafka.control import END_OF_INPUT, NO_EVENTS
 from streamperf.kafka.placement import pack_events, partition_of
 from streamperf.kafka.topics import INPUT_TOPICS
 from streamperf.model.codec import ENCODERS, encode_msgpack
-from streamperf.model.events import Event, JobEvent, event_key, event_topic
-from streamperf.model.intake import Refusal, decode_events
+from streamperf.model.events import Event, NodeStatus, PoolWeight, event_key, event_topic
+from streamperf.model.intake import Refusal
 from streamperf.model.limits import MAX_RECORD_BYTES
 from streamperf.model.rejects import rejected
 
-# Events are taken in this many at a time.
-BITE_EVENTS = 500
-# This many events make a checkpoint due, and at twice as many the intake waits for it.
-CHECKPOINT_EVENTS = 6_000
+# A batch that leaves this many events is checkpointed at once, while they are in the processor's cache.
+# One with three times as many is checkpointed midway too, which bounds the memory.
+CHECKPOINT_EVENTS = 8_000
 # With a backlog, fewer and larger checkpoints get through it sooner.
 BACKLOG_INTERVAL = 2.0
 BACKLOG_SECONDS = 2.0
@@ -52,10 +52,13 @@ class JoinShard(Shard):
         self._forwards: dict[tuple[str, int], list[bytes]] = {}
         self._pending_events = 0
         self._lag = 0
+        self._shared_as_of = self._progress.clock.arrival
         self._checkpointed_at = time.monotonic() - IDLE_INTERVAL
 
     async def ingest(self, name: str, batch: Batch) -> None:
-        for events, origins, last in self._bites(batch.records):
+        for events, origins, last, refusals in bites(batch.records):
+            for refusal in refusals:
+                self._reject(refusal, last)
             await self._apply(events, origins)
             self._clock.advance(name, last.timestamp / 1000, time.monotonic())
             if _ends_input(last):
@@ -63,9 +66,11 @@ class JoinShard(Shard):
                 self.offsets[name] = last.offset
                 await self._end_input(last.timestamp / 1000)
             self.offsets[name] = last.offset + 1
-            if self._pending_events >= 2 * CHECKPOINT_EVENTS:
+            if self._pending_events >= 3 * CHECKPOINT_EVENTS:
                 await self._checkpoint()
         self.offsets[name] = batch.end
+        if self._pending_events >= CHECKPOINT_EVENTS:
+            await self._checkpoint()
 
     def skip_expired(self, name: str, offset: int) -> None:
         lost = offset - self.offsets[name]
@@ -84,10 +89,7 @@ class JoinShard(Shard):
                 self._clock.advance(name, end.time, time.monotonic())
         behind = self._lag and time.time() - self._progress.clock.arrival > BACKLOG_SECONDS
         interval = BACKLOG_INTERVAL if behind else self._settings.checkpoint_interval
-        overdue = time.monotonic() - self._checkpointed_at >= (
-            interval if self._has_work() else IDLE_INTERVAL
-        )
-        if overdue or self._pending_events >= CHECKPOINT_EVENTS:
+        if time.monotonic() - self._checkpointed_at >= (interval if self._has_work() else IDLE_INTERVAL):
             await self._checkpoint()
 
     async def flush(self) -> None:
@@ -105,27 +107,12 @@ class JoinShard(Shard):
     def _horizon(self) -> float:
         return self._progress.clock.reading - self._settings.remember
 
-    def _bites(
-        self, records: Sequence[ConsumerRecord]
-    ) -> Iterator[tuple[list[Event], list[ConsumerRecord], ConsumerRecord]]:
-        """Events, the record that each came from, and the last record read."""
-        events: list[Event] = []
-        origins: list[ConsumerRecord] = []
-        for record in records:
-            decoded, refusals = decode_events(record.value or b"", record.timestamp / 1000)
-            for refusal in refusals:
-                self._reject(refusal, record)
-            events += decoded
-            origins += [record] * len(decoded)
-            if len(events) >= BITE_EVENTS or not decoded or record is records[-1]:
-                yield events, origins, record
-                events, origins = [], []
-
-    async def _apply(self, events: list[Event], origins: list[ConsumerRecord]) -> None:
+    async def _apply(self, events: list[Event], origins: Sequence[ConsumerRecord]) -> None:
         partitions = self._resources.partitions
         self._pending_events += len(events) or 1
-        unknown = self._partition.unknown_jobs(events)
-        keys = {*unknown, *(event_key(event) for event in events if not isinstance(event, JobEvent))}
+        unknown = keys = self._partition.unknown_jobs(events)
+        if not {NodeStatus, PoolWeight}.isdisjoint(map(type, events)):
+            keys = [event_key(event) for event in events]
         if misplaced := {key for key in keys if partition_of(key, partitions) != self.number}:
             events, origins = self._forward(misplaced, events, origins)
         for job in (await self._resources.archive.fetch(self.number, self._index, unknown)).values():
@@ -135,7 +122,7 @@ class JoinShard(Shard):
         self._progress.events += len(events)
 
     def _forward(
-        self, misplaced: set[str], events: list[Event], origins: list[ConsumerRecord]
+        self, misplaced: set[str], events: list[Event], origins: Sequence[ConsumerRecord]
     ) -> tuple[list[Event], list[ConsumerRecord]]:
         """Set aside the events that belong on other partitions, and return the rest."""
         kept, kept_origins = [], []
@@ -153,6 +140,7 @@ class JoinShard(Shard):
         return kept, kept_origins
 
     def _reject(self, refusal: Refusal, origin: ConsumerRecord) -> None:
+        self._pending_events += 1
         place = {"partition": origin.partition, "offset": origin.offset}
         self._partition.reject(rejected(refusal, origin.timestamp / 1000, origin.topic, **place))
         self._progress.rejected[refusal.kind] = self._progress.rejected.get(refusal.kind, 0) + 1
@@ -175,7 +163,9 @@ class JoinShard(Shard):
     async def _write_outputs(self, checkpoint: Checkpoint) -> None:
         write, journal = self.writer.write, checkpoint.journal
         share = self._share()
-        share.deltas = condense(journal.deltas, share.as_of)
+        # The roll-up has closed no window past the last share, however long ago that was.
+        share.deltas = condense(journal.deltas, self._shared_as_of or share.as_of)
+        self._shared_as_of = share.as_of
         forwards, self._forwards = self._forwards, {}
         await asyncio.gather(
             *(write(topic, self.number, messages) for topic, messages in checkpoint.messages.items()),

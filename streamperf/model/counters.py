@@ -61,10 +61,11 @@ def pools_of(entries: Mapping[str, int]) -> list[str]:
 def counter_values(levels: Mapping[str, int], pools: Iterable[str]) -> CounterValues:
     """All counters, given each series' level: the sum of its net changes so far."""
     values = _grouped(levels, pools)
-    weights = {pool: levels.get(WEIGHT + pool, 0) for pool in values["pools"]}
-    total = sum(weights.values())
-    for pool, weight in weights.items():
-        values["pools"][pool]["guarantee"] = weight * values["cores"]["online"] // total if total else 0
+    total = sum(weight for series, weight in levels.items() if series.startswith(WEIGHT))
+    for pool, counters in values["pools"].items():
+        counters["guarantee"] = (
+            levels.get(WEIGHT + pool, 0) * values["cores"]["online"] // total if total else 0
+        )
     return values
 
 

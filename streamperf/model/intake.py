@@ -11,7 +11,14 @@ from streamperf.errors import InvalidEvent
 from streamperf.model.attrs import USER_PREFIX, Attrs
 from streamperf.model.codec import encode_json, encode_msgpack, is_msgpack
 from streamperf.model.events import Event, JobSubmit, WorkCheckout, WorkDeliver
-from streamperf.model.limits import MAX_FUTURE_SECONDS, MAX_INT, MAX_NAME_BYTES, MAX_RECORD_BYTES
+from streamperf.model.limits import (
+    MAX_FUTURE_SECONDS,
+    MAX_INT,
+    MAX_NAME_BYTES,
+    MAX_RECORD_BYTES,
+    MAX_REFUSALS,
+    MAX_WORKUNITS,
+)
 from streamperf.model.records import RejectKind
 
 _NAMES = ("job", "task", "node", "pool", "client_id")
@@ -19,11 +26,18 @@ _NAME_LISTS = ("tasks", "nodes")
 _NULLABLE = ("cores", "exit_status")
 _WITH_ATTRS = frozenset({JobSubmit, WorkCheckout, WorkDeliver})
 _MAX_NESTING = 16
+_DECODING_ERRORS = (ValueError, msgspec.DecodeError, RecursionError)
 _CLASSES = {kind.__struct_config__.tag: kind for kind in get_args(Event)}
 
 _decode_msgpack = msgspec.msgpack.Decoder(Event | list[Event]).decode
 _decode_json = msgspec.json.Decoder(Event | list[Event]).decode
+_decode_one_msgpack = msgspec.msgpack.Decoder(Event).decode
+_decode_one_json = msgspec.json.Decoder(Event).decode
 _decode_attrs = msgspec.msgpack.Decoder(Attrs).decode
+
+
+class OverLimit(InvalidEvent):
+    """An event that is well formed, but past a stated limit."""
 
 
 class Refusal(NamedTuple):
@@ -43,31 +57,40 @@ def decode_events(data: bytes, arrival: float) -> tuple[list[Event], list[Refusa
     try:
         decoded = _decode_msgpack(data) if is_msgpack(data) else _decode_json(data)
         events: list[Event] = decoded if type(decoded) is list else [decoded]
-        # Only a name outside ASCII can be within the limit in characters and beyond it in bytes.
-        may_be_long = len(data) > MAX_NAME_BYTES
-        latest = arrival + MAX_FUTURE_SECONDS
-        for event in events:
-            if (
-                event.time > latest
-                or (type(event) in _WITH_ATTRS and event.attrs is not None)  # type: ignore[union-attr]
-                or (may_be_long and len(encode_msgpack(event)) > MAX_NAME_BYTES)
-            ):
-                _check(event, arrival, may_be_long)
-    except (ValueError, msgspec.DecodeError, RecursionError):
+        _check_all(events, arrival, may_be_long=len(data) > MAX_NAME_BYTES)
+    except _DECODING_ERRORS:
         return _decode_one_by_one(data, arrival)
     return events, []
+
+
+def decode_singles(records: list[bytes], arrival: float) -> list[Event] | None:
+    """A quick way for short records of one good event each. None if they are not all such, or not alike."""
+    if max(map(len, records)) > MAX_NAME_BYTES:
+        return None
+    try:
+        events: list[Event] = list(
+            map(_decode_one_msgpack if is_msgpack(records[0]) else _decode_one_json, records)
+        )
+        _check_all(events, arrival, may_be_long=False)
+    except _DECODING_ERRORS:
+        return None
+    return events
 
 
 def parse_event(fields: object, arrival: float) -> Event:
     """Make a checked event from a plain map, or raise InvalidEvent."""
     if not isinstance(fields, dict):
         raise InvalidEvent(f"an event is a map, not {type(fields).__name__}")
+    # Converting to one class is twenty times as fast as to their union.
+    kind = _CLASSES.get(str(fields.get("type")), Event)
     try:
-        # Converting to one class is twenty times as fast as to their union.
-        event: Event = msgspec.convert(_tidied(fields), _CLASSES.get(str(fields.get("type")), Event))
+        try:
+            event: Event = msgspec.convert(_tidied(fields), kind)
+        except msgspec.ValidationError:
+            event = msgspec.convert(_tidied(_whole(fields)), kind)
         encode_msgpack(event)  # a lone surrogate is a str, but is not text
     except msgspec.ValidationError as error:
-        raise InvalidEvent(_explain(error, fields)) from None
+        raise _explained(error, fields) from None
     except (ValueError, TypeError, OverflowError, RecursionError) as error:
         raise InvalidEvent(f"the event cannot be encoded: {error}") from None
     _check(event, arrival, True)
@@ -82,16 +105,25 @@ def check_event(event: Event, arrival: float) -> Event:
 def _decode_one_by_one(data: bytes, arrival: float) -> tuple[list[Event], list[Refusal]]:
     try:
         items, listed = _split(data)
-    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+    except _DECODING_ERRORS as error:
         return [], [Refusal("undecodable", f"neither MessagePack nor JSON: {error}", data)]
-    events, refusals = [], []
+    events = []
+    refusals: list[Refusal] = []
     for index, item in enumerate(items):
         position = index if listed else None
         try:
             fields = msgspec.msgpack.decode(item) if is_msgpack(data) else json.loads(item)
             events.append(parse_event(fields, arrival))
         except (ValueError, TypeError, msgspec.DecodeError, RecursionError) as error:
-            refusals.append(Refusal("invalid", str(error), item, position))
+            if len(refusals) < MAX_REFUSALS:
+                refusals.append(
+                    Refusal(
+                        "limit" if isinstance(error, OverLimit) else "invalid", str(error), item, position
+                    )
+                )
+    if unreported := len(items) - len(events) - len(refusals):
+        reason = f"{unreported:,} more events of this record are bad; {MAX_REFUSALS:,} a record are reported singly"
+        refusals.append(Refusal("limit", reason, data))
     return events, refusals
 
 
@@ -127,19 +159,53 @@ def _as_name(value: object) -> object:
     return str(value) if type(value) is int else value
 
 
-def _explain(error: msgspec.ValidationError, fields: dict[Any, Any]) -> str:
-    message = str(error)
-    if message.startswith("Invalid value") and message.endswith("`$.type`"):
-        return f"unknown event type {str(fields['type'])[:100]!r}"
-    if message.endswith("`$.time`") and isinstance(fields["time"], float | int):
-        return f"`time` must be Unix seconds from 0 on, not {fields['time']}"
-    return message[:500].replace("`$.", "`")
+def _whole(value: Any) -> Any:
+    """`value` with numbers such as 4.0 made integers, since many tools write every number so."""
+    if isinstance(value, dict):
+        return {key: item if key == "attrs" else _whole(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_whole(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) <= MAX_INT else value
+
+
+def _explained(error: msgspec.ValidationError, fields: dict[Any, Any]) -> InvalidEvent:
+    message = str(error)[:500].replace("`$.", "`")
+    field = message.rpartition(" - at ")[2]
+    if field == "`type`" and message.startswith("Invalid value"):
+        return InvalidEvent(f"unknown event type {str(fields['type'])[:100]!r}")
+    if field == "`time`" and isinstance(fields["time"], float | int):
+        return InvalidEvent(f"`time` must be Unix seconds from 0 on, not {fields['time']}")
+    if field == "`v`" and isinstance(fields["v"], int) and fields["v"] > 1:
+        return InvalidEvent(
+            f"the event has schema version {fields['v']}, and this streamperf reads 1: upgrade it"
+        )
+    if message.startswith(f"Expected `str` of length <= {MAX_NAME_BYTES}"):
+        return _long_name(field)
+    if f"<= {MAX_WORKUNITS} " in message:
+        return OverLimit(f"a job may have {MAX_WORKUNITS:,} workunits, and {field} asks for more")
+    return InvalidEvent(message)
+
+
+def _long_name(field: str) -> OverLimit:
+    return OverLimit(f"a name may have {MAX_NAME_BYTES:,} bytes, and {field} has more")
+
+
+def _check_all(events: list[Event], arrival: float, may_be_long: bool) -> None:
+    """As `_check` for each, without the call for those that plainly pass."""
+    latest = arrival + MAX_FUTURE_SECONDS
+    for event in events:
+        if (
+            event.time > latest
+            or (type(event) in _WITH_ATTRS and event.attrs is not None)  # type: ignore[union-attr]
+            or (may_be_long and len(encode_msgpack(event)) > MAX_NAME_BYTES)
+        ):
+            _check(event, arrival, may_be_long)
 
 
 def _check(event: Event, arrival: float, check_names: bool) -> None:
     if event.time > arrival + MAX_FUTURE_SECONDS:
         hint = "; it looks like milliseconds, and must be seconds" if 1e11 < event.time < 1e14 else ""
-        raise InvalidEvent(f"`time` {event.time:.0f} is more than one day in the future{hint}")
+        raise OverLimit(f"`time` {event.time:.0f} is more than one day in the future{hint}")
     if type(event) in _WITH_ATTRS and event.attrs is not None:  # type: ignore[union-attr]
         event.attrs = _checked_attrs(event.attrs)  # type: ignore[union-attr]
     if check_names and len(encode_msgpack(event)) > MAX_NAME_BYTES:
@@ -147,24 +213,32 @@ def _check(event: Event, arrival: float, check_names: bool) -> None:
 
 
 def _check_names(event: Event) -> None:
+    """The types count characters, and the limit is in bytes."""
     names = [(key, getattr(event, key, "")) for key in _NAMES]
     names += [(key, name) for key in _NAME_LISTS for name in getattr(event, key, ())]
     names.append(("attrs.pool", str((getattr(event, "attrs", None) or {}).get("pool", ""))))
     for key, name in names:
         if len(name.encode()) > MAX_NAME_BYTES:
-            raise InvalidEvent(f"a name may have {MAX_NAME_BYTES:,} bytes, and `{key}` has more")
+            raise _long_name(f"`{key}`")
 
 
 def _checked_attrs(attrs: dict[str, Any]) -> dict[str, Any] | None:
     """The known keys and the user's, in one order whatever the sender's was. Others are dropped."""
-    if None in attrs.values():
-        attrs = {key: value for key, value in attrs.items() if value is not None}
+    checked: dict[str, Any]
     try:
-        checked: dict[str, Any] = _decode_attrs(encode_msgpack(attrs))  # type: ignore[assignment]
+        try:
+            checked = _decode_attrs(encode_msgpack(attrs))  # type: ignore[assignment]
+        except msgspec.ValidationError:
+            known = {key: _whole(value) for key, value in attrs.items() if value is not None}
+            checked = _decode_attrs(encode_msgpack(known))  # type: ignore[assignment]
     except (msgspec.ValidationError, OverflowError) as error:
         raise InvalidEvent(str(error).replace("`$.", "`attrs.")) from None
     if len(checked) < len(attrs):
-        checked |= {key: _plain(key, value, 0) for key, value in attrs.items() if key.startswith(USER_PREFIX)}
+        checked |= {
+            key: _plain(key, value, 0)
+            for key, value in attrs.items()
+            if key.startswith(USER_PREFIX) and value is not None
+        }
     return dict(sorted(checked.items())) or None
 
 

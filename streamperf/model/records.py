@@ -177,7 +177,7 @@ class Health(Struct, kw_only=True):
     checkpoint_age: float
 
 
-class Counters(Struct, kw_only=True):
+class Counters(Struct, kw_only=True, omit_defaults=True):
     """The present values. `as_of` is the moment up to which every partition has been read."""
 
     v: Literal[1]
@@ -185,6 +185,8 @@ class Counters(Struct, kw_only=True):
     as_of: float
     value: CounterValues
     scheduler: Health
+    # Whether some pools were left out to fit.
+    truncated: bool = False
 
 
 class Window(Struct, kw_only=True):
@@ -197,6 +199,8 @@ class Window(Struct, kw_only=True):
     mean: CounterValues
     entered: CounterValues
     revision: int = 1
+    # Whether some pools were left out to fit.
+    truncated: bool = False
 
 
 DERIVED_TOPICS: dict[str, type[Struct]] = {

@@ -141,6 +141,8 @@ _RECORDS = {
     "as_of": "The moment up to which every partition has been read.",
     "Counters.value": "Every counter, by group.",
     "scheduler": "The pipeline's own health: the category HPC Scheduler.",
+    "Counters.truncated": "Some pools were left out to fit the record.",
+    "Window.truncated": "Some pools were left out to fit the record. The sink's history has them.",
     "Window.start": "The window's first second.",
     "Window.end": "The first second after it.",
     "Window.value": "Every counter, counting all that happened before `end`.",
