@@ -1,7 +1,7 @@
 # Build from the project's root:  docker build -f deploy/Dockerfile -t streamperf .
 FROM python:3.12-slim AS build
 WORKDIR /source
-COPY pyproject.toml README.md ./
+COPY pyproject.toml README.md LICENSE ./
 COPY streamperf streamperf
 RUN python -m venv /opt/streamperf && /opt/streamperf/bin/pip install --no-cache-dir .
 
