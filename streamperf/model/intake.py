@@ -169,8 +169,9 @@ def _whole(value: Any) -> Any:
 
 
 def _explained(error: msgspec.ValidationError, fields: dict[Any, Any]) -> InvalidEvent:
-    message = str(error)[:500].replace("`$.", "`")
-    field = message.rpartition(" - at ")[2]
+    # Only the message's end is msgspec's own: its start may quote a value of any length.
+    fault, at, field = str(error).replace("`$.", "`").rpartition(" - at ")
+    message = fault[:500] + at + field
     if field == "`type`" and message.startswith("Invalid value"):
         return InvalidEvent(f"unknown event type {str(fields['type'])[:100]!r}")
     if field == "`time`" and isinstance(fields["time"], float | int):

@@ -34,6 +34,19 @@ def test_whole_numbers_are_names(decode):
     assert (event.job, event.task, event.client_id, event.nodes) == ("12", "0", "-3", ("7",))
 
 
+def test_a_whole_number_may_be_written_as_a_float(decode):
+    deliver = CHECKOUT | {"type": "work.deliver", "max_mem_usage": 1.5e9, "size_infile": [4.0]}
+    (event,), refusals = decode([deliver, deliver | {"rank": 0.5}])
+    assert (event.max_mem_usage, event.size_infile, len(refusals)) == (1_500_000_000, (4,), 1)
+
+
+def test_a_long_value_that_is_quoted_in_a_refusal_is_not_taken_for_its_field(decode):
+    done = CHECKOUT | {"type": "work.done"}
+    _, refusals = decode([done | {"status": "x" * length + " - at `v`" * 2} for length in range(450, 500)])
+    assert len(refusals) == 50
+    assert all(r.reason.endswith("`status`") and len(r.reason) < 600 for r in refusals)
+
+
 def test_a_null_is_an_absent_field_but_for_cores_and_exit_status(decode):
     nulls = dict.fromkeys(["task", "rank", "attempt", "version", "nodes", "reason", "cores", "exit_status"])
     deliver = CHECKOUT | {"type": "work.deliver", "usage": {"cpu": None}}
@@ -71,6 +84,7 @@ def test_a_value_at_its_limit_is_taken(decode, fields):
         ({"time": -1}, ["from 0"]),
         ({"attrs": {"x_deep": json.loads("[" * 17 + "]" * 17)}}, ["16 levels", "`attrs.x_deep`"]),
         ({"attrs": {"slots": "many"}}, ["`attrs.slots`"]),
+        ({"v": 2}, ["version 2", "upgrade"]),
         ({"client_id": None}, ["`client_id`"]),
         ({"type": "work.begin"}, ["unknown event type 'work.begin'"]),
     ],
