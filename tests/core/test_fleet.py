@@ -103,7 +103,6 @@ def test_a_pool_that_only_a_corrected_event_named_is_not_listed(rig):
     assert rig.counters["pools"] == {"bio": {"allocation": 1, "guarantee": 0}}
 
 
-@pytest.mark.xfail(reason="the deadline of the longer heartbeat is kept")
 def test_a_shortened_heartbeat_applies_at_once(rig):
     rig.send(status(heartbeat=3600))
     rig.wait(1)

@@ -1,5 +1,4 @@
 import msgpack
-import pytest
 
 from streamperf.core import jobstore
 from streamperf.core.jobstore import NARROW
@@ -70,7 +69,6 @@ def test_jobs_that_rest_as_bytes_give_the_same_records(rig, monkeypatch):
     assert play(rig) == expected
 
 
-@pytest.mark.xfail(reason="only news puts a job back")
 def test_repeats_leave_resting_jobs_at_rest(monkeypatch):
     monkeypatch.setattr(jobstore, "MAX_DECODED", 2)
     rig, submits = Rig(), [event("job.submit", job=number) for number in range(10)]

@@ -149,13 +149,11 @@ def test_damaged_bytes_are_refused_in_a_record_that_fits(encoding):
         assert all(len(ENCODERS[encoding](rejected(r, T0, "events"))) <= MAX_VALUE_BYTES for r in refusals)
 
 
-@pytest.mark.xfail(reason="each item gets a refusal")
 def test_a_record_full_of_junk_makes_few_refusals_and_its_one_event_is_taken():
     events, refusals = decode_events(msgpack.packb([*[0] * 20_000, event("job.submit")]), T0)
     assert len(events) == 1 and 0 < len(refusals) < 2000
 
 
-@pytest.mark.xfail(reason="every pool is listed")
 @pytest.mark.parametrize("encode", ENCODERS.values())
 def test_the_live_counters_fit_in_a_record_however_many_pools_there_are(encode):
     rollup = Rollup()

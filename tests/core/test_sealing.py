@@ -183,7 +183,6 @@ def test_the_first_attempt_is_of_a_bag_while_more_workunits_are_expected(rig):
     assert [attempt.bag for attempt in rig.sealed_attempts] == [True, False]
 
 
-@pytest.mark.xfail(reason="each old heartbeat is taken for history")
 def test_heartbeats_held_up_by_a_long_outage_lose_no_attempt(rig):
     rig.send(event("work.checkout", heartbeat=60))
     rig.outage(3600)
