@@ -71,7 +71,8 @@ def test_each_bad_event_is_rejected_with_its_reason_and_place_and_its_neighbours
     rejects = rejects_at(cluster, *place, offset)
     assert [reject["index"] for reject in rejects] == [1, 3, 5, 7, 9]
     for reject, (_, reason) in zip(rejects, BAD_EVENTS, strict=True):
-        assert reject["kind"] == "invalid" and reason in reject["reason"]
+        assert reason in reject["reason"]
+    assert [reject["kind"] for reject in rejects] == ["invalid"] * 4 + ["limit"]
     assert ranks_of(cluster, encoding) == [0, 1, 2, 3, 4, 5]
 
 
