@@ -3,7 +3,6 @@
 import csv
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from operator import getitem
 from typing import Any, NamedTuple
 
 # A row's parsed cells by the name of their column. Empty cells are left out.
@@ -43,6 +42,8 @@ def column_name(title: str) -> str:
 class _Column(dict[str, Any]):
     """Gives a field's value, or None for an absent one. Most fields repeat, so recent values are kept."""
 
+    __slots__ = ("_absent", "_parser", "_title")
+
     def __init__(self, title: str, parser: Parser, absent: frozenset[str]) -> None:
         self._title = title
         self._parser = parser
@@ -77,7 +78,8 @@ class Columns:
             for i, name in enumerate(self.names)
             if (parser := schema.parsers.get(name))
         }
-        self._read_names = [self.names[i] for i in self._read]
+        # A bound lookup is faster than subscripting a subclass of dict.
+        self._lookups = [(self.names[i], i, column.__getitem__) for i, column in self._read.items()]
 
     def parse(self, text: str) -> Cells:
         """The cells of a row, which may span lines. Raises Misfit unless they can be told for certain."""
@@ -113,9 +115,8 @@ class Columns:
     def _parsed(self, fields: Sequence[str], spans_lines: bool) -> Cells:
         if spans_lines and any("\n" in field for i, field in enumerate(fields) if i not in self._free):
             raise Misfit("a line break falls outside the columns of free text")
-        values = map(getitem, self._read.values(), map(fields.__getitem__, self._read))
         return {
-            name: value for name, value in zip(self._read_names, values, strict=True) if value is not None
+            name: value for name, i, look_up in self._lookups if (value := look_up(fields[i])) is not None
         }
 
     def _realigned(self, fields: list[str]) -> Cells:

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from streamperf.formats.columns import Cells, Columns, Misfit, Schema, column_name
-from streamperf.formats.reading import Problem, ReadOptions, UnreadableFile
+from streamperf.formats.reading import FILLER, Problem, ReadOptions, UnreadableFile
 
 MAX_TITLE_LINES = 20
 MAX_ROW_LINES = 1000
@@ -14,7 +14,6 @@ MAX_ROW_LINES = 1000
 _STARTS_TRIED = 3
 _MAX_COLUMNS = 500
 _YEAR = re.compile(r"\d{4}")
-_FILLER = ' \t,;|"'
 
 
 class Record(NamedTuple):
@@ -47,7 +46,7 @@ def read_records(
     numbered = enumerate(lines, 1)
     above: list[tuple[int, str]] = []
     for number, line in numbered:
-        if not line.strip(_FILLER):
+        if not line.strip(FILLER):
             continue
         if columns := header_columns(line, schema):
             yield from _title(above, columns, options)
@@ -83,7 +82,7 @@ def _given_columns(titles: Sequence[str], line: str, schema: Schema) -> Columns 
 
 def _title(above: list[tuple[int, str]], columns: Columns, options: ReadOptions) -> Iterator[Problem]:
     for number, line in above:
-        if line.strip(_FILLER).count(columns.separator) >= max(2, len(columns.names) // 2):
+        if line.strip(FILLER).count(columns.separator) >= max(2, len(columns.names) // 2):
             yield Problem(number, "this row stands above the header", line)
         else:
             options.note(f"skipped line {number}, which stands above the header")
@@ -95,7 +94,7 @@ def _rows(
     # Lines that are no row alone, and may yet become one with those that follow.
     unread: list[Problem] = []
     for number, line in numbered:
-        blank = not line.strip(_FILLER)
+        blank = not line.strip(FILLER)
         if not unread and (blank or (line[0] == "#" and columns.separator not in line)):
             continue
         try:
@@ -134,6 +133,6 @@ def _take_spanning_row(unread: list[Problem], columns: Columns) -> Record | None
 
 
 def _reported(unread: list[Problem]) -> list[Problem]:
-    problems = [problem for problem in unread if problem.text.strip(_FILLER)]
+    problems = [problem for problem in unread if problem.text.strip(FILLER)]
     unread.clear()
     return problems

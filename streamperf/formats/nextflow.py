@@ -15,7 +15,6 @@ from streamperf.formats.versions import earliest, versioned
 from streamperf.model.events import Event, JobSubmit, Status, WorkCheckout, WorkDeliver, WorkDone, WorkQueued
 
 REMEMBERED_FAILURES = 100_000
-GIBIBYTE = 2**30
 
 _OUTCOMES: dict[str, Status] = {"COMPLETED": "finished", "FAILED": "failed", "ABORTED": "canceled"}
 _STATUSES = (*_OUTCOMES, "CACHED", "NEW", "SUBMITTED", "RUNNING")
@@ -161,7 +160,7 @@ class _Trace:
             cells.get("status", "COMPLETED") == "COMPLETED" or cells.get("exit", _NO_EXIT) != _NO_EXIT
         ):
             start = submit
-        return _Times(submit, start and round(start, 3), round(end, 3))
+        return _Times(submit, start and units.rounded(start, 3), units.rounded(end, 3))
 
     def _rank(self, cells: Cells, task: str, queued: float, end: float, status: Status | None) -> int:
         own: int = (
@@ -212,7 +211,7 @@ def _deliver(cells: Cells, end: float, status: Status, where: dict[str, Any]) ->
         if column in cells:
             usage[key] = float(cells[column] // 512)
     if "rchar" in cells or "wchar" in cells:
-        usage["io"] = (cells.get("rchar", 0) + cells.get("wchar", 0)) / GIBIBYTE
+        usage["io"] = (cells.get("rchar", 0) + cells.get("wchar", 0)) / units.GIBIBYTE
     exit_status = cells.get("exit", 0 if status == "finished" else None)
     return WorkDeliver(
         time=end,

@@ -17,6 +17,9 @@ from typing import NamedTuple, Protocol
 from streamperf.errors import StreamperfError
 from streamperf.model.events import Event
 
+# A line of nothing else is an empty row, as a spreadsheet saves it.
+FILLER = ' \t,;|"'
+
 
 class Row(NamedTuple):
     """The events that one row stands for. They are published together, or not at all.

@@ -4,9 +4,8 @@ import csv
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from streamperf.formats.reading import Problem, ReadOptions, Row
+from streamperf.formats.reading import FILLER, Problem, ReadOptions, Row
 
-_FILLER = ' \t,;|"'
 _COLUMN_TITLES = re.compile(r"\W*job\W?_?(id|number)?\W+submit", re.IGNORECASE)
 _MAX_TITLE_LINES = 5
 
@@ -31,7 +30,7 @@ def split_saved(line: str, width: int) -> list[str]:
 
 
 def data_lines(head: Sequence[str]) -> list[str]:
-    return [line for line in head if line.strip(_FILLER) and not is_comment(line)]
+    return [line for line in head if line.strip(FILLER) and not is_comment(line)]
 
 
 def read_table(
@@ -46,7 +45,7 @@ def read_table(
     """
     title: list[Problem] | None = []
     for number, line in enumerate(lines, 1):
-        if not line.strip(_FILLER):
+        if not line.strip(FILLER):
             continue
         if is_comment(line) or _COLUMN_TITLES.match(line):
             if title:
@@ -59,7 +58,7 @@ def read_table(
             items = read_row(number, line)
         except ValueError as error:
             problem = Problem(number, str(error), line)
-            if title is not None and len(title) < _MAX_TITLE_LINES and not line.lstrip(_FILLER)[0].isdigit():
+            if title is not None and len(title) < _MAX_TITLE_LINES and not line.lstrip(FILLER)[0].isdigit():
                 title.append(problem)
                 continue
             items = [problem]

@@ -2,6 +2,8 @@
 
 import re
 
+GIBIBYTE = 2**30
+
 _NUMBER = r"\d{1,20}(?:\.\d{1,19}|,\d{1,2})?(?:E[+-]\d\d)?"
 _DECIMAL = re.compile(_NUMBER, re.ASCII)
 _WHOLE = re.compile(r"-?\d{1,18}", re.ASCII)
@@ -10,7 +12,13 @@ _CLOCK = re.compile(r"(?:(\d{1,6})-)?(?:(\d{1,6}):)?(\d{1,6}):([0-5]\d(?:[.,]\d{
 _SPAN_PART = rf"({_NUMBER}) ?(ms|[dhms])\s*"
 _SPAN_PARTS = re.compile(_SPAN_PART, re.ASCII | re.IGNORECASE)
 _SPAN = re.compile(rf"(?:{_SPAN_PART}){{1,5}}", re.ASCII | re.IGNORECASE)
+_BYTES = {prefix: 1024**power for power, prefix in enumerate("KMGTPE", 1)}
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
+
+
+def rounded(number: float, digits: int) -> float:
+    """`round` goes through decimal text, which is slow, and most numbers in a log are whole already."""
+    return number if number % 1 == 0 else round(number, digits)
 
 
 def whole(text: str) -> int:
@@ -39,7 +47,7 @@ def size(text: str, bare: int = 1) -> int:
     if not (match := _SIZE.fullmatch(text)):
         raise ValueError("a size such as 48G or 14.2 MB")
     number, prefix, suffix = match.groups()
-    unit: int = 1024 ** " KMGTPE".index(prefix.upper()) if prefix or suffix else bare
+    unit: int = _BYTES[prefix.upper()] if prefix else 1 if suffix else bare
     return int(number) * unit if number.isdigit() else round(float(number.replace(",", ".")) * unit)
 
 
@@ -49,9 +57,8 @@ def clock_duration(text: str) -> float:
     if not match or (match[1] and not match[2]):
         raise ValueError("a duration such as 1-02:03:04 or 03:04.567")
     days, hours, minutes, seconds = match.groups("0")
-    return round(
-        int(days) * 86400 + int(hours) * 3600 + int(minutes) * 60 + float(seconds.replace(",", ".")), 6
-    )
+    total = int(days) * 86400 + int(hours) * 3600 + int(minutes) * 60 + float(seconds.replace(",", "."))
+    return rounded(total, 6)
 
 
 def spelled_duration(text: str) -> float:
@@ -60,6 +67,7 @@ def spelled_duration(text: str) -> float:
         return decimal(text) / 1000
     if not _SPAN.fullmatch(text):
         raise ValueError("a duration such as 1m 20s")
-    return round(
-        sum(decimal(number) * _SECONDS[unit.lower()] for number, unit in _SPAN_PARTS.findall(text)), 6
-    )
+    seconds = 0.0
+    for number, unit in _SPAN_PARTS.findall(text):
+        seconds += float(number.replace(",", ".")) * _SECONDS[unit.lower()]
+    return rounded(seconds, 6)

@@ -7,9 +7,9 @@ from typing import Any
 from streamperf.formats.columns import Cells
 from streamperf.formats.localtime import WallClock
 from streamperf.formats.slurm.runs import DEFAULT_SOURCE, RUNNING, WAITING, Run
+from streamperf.formats.units import GIBIBYTE
 from streamperf.model.attrs import Usage
 
-GIBIBYTE = 2**30
 STEP_COLUMNS = frozenset({"maxrss", "maxvmsize", "maxdiskread", "maxdiskwrite", "maxpages"})
 CPU_COLUMNS = {"usercpu": "ru_utime", "systemcpu": "ru_stime", "totalcpu": "cpu"}
 
@@ -73,18 +73,24 @@ def add_usage(run: Run, cells: Cells, steps: Iterable[Cells]) -> None:
             usage[key] = cells[column]
         elif seconds := _values(rows, column):
             usage[key] = round(sum(seconds), 6)
-    rows = rows or [cells]
-    run.max_rss = max(_values(rows, "maxrss"), default=None)
-    if run.max_rss is not None:
-        usage["ru_maxrss"] = run.max_rss / 1024
+    sized = [row for row in rows or [cells] if not STEP_COLUMNS.isdisjoint(row)]
+    run.max_rss = _add_sizes(usage, sized) if sized else None
+    measured: Usage = {key: float(value) for key, value in usage.items()}  # type: ignore[assignment]
+    run.usage = measured or None
+
+
+def _add_sizes(usage: dict[str, float], rows: list[Cells]) -> int | None:
+    """Returns the largest MaxRSS."""
+    max_rss: int | None = max(_values(rows, "maxrss"), default=None)
+    if max_rss is not None:
+        usage["ru_maxrss"] = max_rss / 1024
     if sizes := _values(rows, "maxvmsize"):
         usage["maxvmem"] = max(sizes)
     if faults := _values(rows, "maxpages"):
         usage["ru_majflt"] = sum(faults)
     if moved := _values(rows, "maxdiskread") + _values(rows, "maxdiskwrite"):
         usage["io"] = sum(moved) / GIBIBYTE
-    measured: Usage = {key: float(value) for key, value in usage.items()}  # type: ignore[assignment]
-    run.usage = measured or None
+    return max_rss
 
 
 def _values(rows: list[Cells], column: str) -> list[Any]:

@@ -3,9 +3,11 @@
 import re
 import zlib
 from collections.abc import Mapping
+from operator import itemgetter
 from typing import Any
 from urllib.parse import quote
 
+from streamperf.formats.sge.record import FIELDS
 from streamperf.model.records import AttemptRecord
 
 HEADER = "# Version: 8.1.9\n# \n# Written by streamperf. Do not edit.\n# \n"
@@ -23,10 +25,12 @@ _LIMIT_ENFORCED = 37
 _ENDED_BADLY = 100
 
 _UNSAFE = re.compile("[:\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
-_LINE = (
-    "%s:%s:%s:%s:%s:%d:%s:%d:%d:%d:%d:%d:%d:%d:%f:%f:%f:%d:%d:%d:%d:%d:%d:%d:%f:%d:%d:%d:%d:%d:%d"
-    ":%s:%s:%s:%d:%d:%f:%f:%f:%s:%f:%s:%f:%d:%d\n"
-)
+_LINE = "%s:%s:%s:%s:%s:%d:%s:%d:%d:%d:%d:%d:%d:%d:%f:%f:%f:%s:%s:%s:%s:%d:%d:%f:%f:%f:%s:%f:%s:%f:%d:%d\n"
+# The fields of rusage after ru_maxrss. Most sources give none of them.
+_ZEROS = dict.fromkeys(FIELDS[FIELDS.index("ru_ixrss") : FIELDS.index("project")], 0)
+_COUNTS = "%d:%d:%d:%d:%d:%d:%d:%f:%d:%d:%d:%d:%d:%d"
+_counts = itemgetter(*_ZEROS)
+_NO_COUNTS = _COUNTS % _counts(_ZEROS)
 
 
 def format_line(record: AttemptRecord) -> str:
@@ -56,20 +60,7 @@ def format_line(record: AttemptRecord) -> str:
         utime,
         stime,
         used("ru_maxrss", memory / 1024),
-        used("ru_ixrss", 0),
-        used("ru_ismrss", 0),
-        used("ru_idrss", 0),
-        used("ru_isrss", 0),
-        used("ru_minflt", 0),
-        used("ru_majflt", 0),
-        used("ru_nswap", 0),
-        used("ru_inblock", 0),
-        used("ru_oublock", 0),
-        used("ru_msgsnd", 0),
-        used("ru_msgrcv", 0),
-        used("ru_nsignals", 0),
-        used("ru_nvcsw", 0),
-        used("ru_nivcsw", 0),
+        _NO_COUNTS if _ZEROS.keys().isdisjoint(usage) else _COUNTS % _counts({**_ZEROS, **usage}),
         _text(attr("project")),
         _text(attr("department"), "defaultdepartment"),
         _text(attr("granted_pe")),

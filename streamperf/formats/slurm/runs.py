@@ -1,5 +1,6 @@
 """One run of a Slurm job, and the events that it stands for."""
 
+from itertools import chain
 from typing import Any
 
 from msgspec import Struct
@@ -100,7 +101,7 @@ def run_events(run: Run, job: str) -> list[Event]:
         )
         attrs = {key: attrs[key] for key in _OF_THE_RUN if key in attrs}
     plain = not run.id.elements and run.id.component is None
-    for rank in dict.fromkeys(index for indexes in run.id.elements for index in indexes) or (0,):
+    for rank in dict.fromkeys(chain(*run.id.elements)) or (0,):
         if run.submit is not None:
             events.append(
                 WorkQueued(time=run.submit, job=job, task=task, rank=rank, version=earliest(run.submit))
@@ -163,8 +164,10 @@ def _generic_resources(allocated: dict[str, float]) -> dict[str, float] | None:
     """`gres/gpu:a100=1` counts the same device as `gres/gpu=1`, and is used only where that is absent."""
     resources: dict[str, float] = {}
     for name, amount in allocated.items():
+        if not (amount and name.startswith("gres/")):
+            continue
         kind, _, model = name.partition(":")
-        if kind.startswith("gres/") and not (model and kind in allocated) and amount:
+        if not (model and kind in allocated):
             key = kind.removeprefix("gres/") or kind
             resources[key] = resources.get(key, 0.0) + amount
     return resources or None
