@@ -1,4 +1,4 @@
-"""streamperf exec"""
+"""`streamperf exec`."""
 
 import os
 from typing import Any, get_args, get_type_hints

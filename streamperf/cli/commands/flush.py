@@ -1,4 +1,4 @@
-"""streamperf flush"""
+"""`streamperf flush`."""
 
 from contextlib import closing
 

@@ -1,3 +1,5 @@
+"""`streamperf import`."""
+
 import dataclasses
 import signal
 import sys

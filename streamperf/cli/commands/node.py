@@ -1,4 +1,4 @@
-"""streamperf node"""
+"""`streamperf node`."""
 
 from typing import get_args
 

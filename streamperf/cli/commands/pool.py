@@ -1,4 +1,4 @@
-"""streamperf pool"""
+"""`streamperf pool`."""
 
 import click
 

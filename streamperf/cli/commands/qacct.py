@@ -1,3 +1,5 @@
+"""`streamperf qacct`."""
+
 import errno
 import os
 import sys

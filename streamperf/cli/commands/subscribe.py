@@ -1,4 +1,4 @@
-"""streamperf subscribe"""
+"""`streamperf subscribe`."""
 
 import click
 

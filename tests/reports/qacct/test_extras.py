@@ -130,3 +130,9 @@ def test_a_refusal_names_its_cause(flags, message, qacct, accounting):
     result = qacct("-f", accounting, *flags)
     assert (result.status, result.stdout) == (1, "")
     assert message in result.stderr
+
+
+def test_a_spreadsheet_that_splits_at_semicolons_finds_no_formula_either(qacct, tmp_path):
+    path = write(tmp_path / "a", [line(owner="ada;=1+1")])
+    (row,) = csv.DictReader(qacct("-f", path, "-o", "--csv").stdout.splitlines())
+    assert row["owner"] == "ada;'=1+1"
