@@ -25,7 +25,7 @@ from streamperf.kafka.connection import BrokerUnreachable, open_consumer, open_p
 from streamperf.kafka.records import send_records
 from streamperf.kafka.stopping import run_until_stopped
 from streamperf.kafka.topics import TOPICS, ensure_topics
-from streamperf.model.intake import Refusal
+from streamperf.model.intake import OverLimit, Refusal
 from streamperf.model.rejects import rejected
 from streamperf.settings import Settings
 from streamperf.text import printable
@@ -133,7 +133,7 @@ class _Bridge:
         try:
             batch.events += check_events(message_events(data, self._feed.source))
         except InvalidEvent as error:
-            refusal = Refusal("invalid", printable(error), data)
+            refusal = Refusal("limit" if isinstance(error, OverLimit) else "invalid", printable(error), data)
             batch.rejected.append(
                 rejected(
                     refusal, time.time(), message.topic, partition=message.partition, offset=message.offset

@@ -38,4 +38,5 @@ def read(lines: Iterable[str], options: ReadOptions) -> Iterator[Row | Problem]:
                 "line 1 column", "column"
             )
             place = "" if refusal.position is None else f"event {refusal.position + 1} of the list: "
-            yield Problem(number, place + reason, refusal.data.decode(errors="surrogateescape"))
+            refused = refusal.data.decode(errors="surrogateescape")
+            yield Problem(number, place + reason, refused, over_limit=refusal.kind == "limit")

@@ -37,6 +37,7 @@ class Problem(NamedTuple):
     line: int
     reason: str
     text: str = ""
+    over_limit: bool = False
 
 
 class UnreadableFile(StreamperfError):

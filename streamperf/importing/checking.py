@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from streamperf.errors import InvalidEvent
 from streamperf.model.codec import encode_msgpack
 from streamperf.model.events import Event
-from streamperf.model.intake import check_event, decode_events
+from streamperf.model.intake import OverLimit, check_event, decode_events
 from streamperf.model.limits import MAX_VALUE_BYTES
 
 
@@ -30,7 +30,7 @@ def _check_alone(event: Event, now: float) -> Event:
     try:
         checked = check_event(event, now)
     except InvalidEvent as error:
-        raise InvalidEvent(f"its {event.__struct_config__.tag} event is not valid: {error}") from None
+        raise type(error)(f"its {event.__struct_config__.tag} event is not valid: {error}") from None
     if (size := len(encode_msgpack(checked))) > MAX_VALUE_BYTES:
-        raise InvalidEvent(f"an event may have {MAX_VALUE_BYTES:,} bytes, and this one has {size:,}")
+        raise OverLimit(f"an event may have {MAX_VALUE_BYTES:,} bytes, and this one has {size:,}")
     return checked

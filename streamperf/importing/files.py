@@ -12,7 +12,7 @@ from streamperf.importing.bookmarks import Bookmark, LineDigest
 from streamperf.importing.checking import check_events
 from streamperf.importing.options import ImportOptions
 from streamperf.importing.streams import STDIN, DamagedFile, Stream, read_lines
-from streamperf.model.intake import Refusal
+from streamperf.model.intake import OverLimit, Refusal
 from streamperf.model.records import Rejected
 from streamperf.model.rejects import rejected
 
@@ -26,9 +26,11 @@ def display_name(path: str) -> str:
     return "stdin" if path == STDIN else os.fsencode(path).decode(errors="replace")
 
 
-def bad_row(path: str, reason: str, text: str = "", line: int | None = None) -> Rejected:
+def bad_row(
+    path: str, reason: str, text: str = "", line: int | None = None, over_limit: bool = False
+) -> Rejected:
     reason = reason[:_MAX_REASON].encode(errors="backslashreplace").decode()
-    refusal = Refusal("invalid", reason, text.encode(errors="surrogateescape"))
+    refusal = Refusal("limit" if over_limit else "invalid", reason, text.encode(errors="surrogateescape"))
     return rejected(refusal, time.time(), display_name(path), line=line)
 
 
@@ -106,13 +108,13 @@ class FileReader:
             line = item.line - len(borrowed)
             if isinstance(item, Problem):
                 if line > 0 or not borrowed:
-                    yield bad_row(path, item.reason, item.text, line)
+                    yield bad_row(path, item.reason, item.text, line, item.over_limit)
                 continue
             try:
                 yield item if native else Row(max(line, 0), check_events(item.events))
             except InvalidEvent as error:
                 text = self._last_line if line == self._done.lines + 1 else ""
-                yield bad_row(path, str(error), text, max(line, 1))
+                yield bad_row(path, str(error), text, max(line, 1), isinstance(error, OverLimit))
 
     def _read_head(self) -> list[str]:
         """Enough lines to tell the format. Where more may be long in coming, no more than that."""

@@ -165,3 +165,15 @@ def test_any_bytes_give_events_or_a_located_error(tmp_path_factory, name, edits,
         assert str(path) in str(error)
     else:
         assert all(bad.line is None or 1 <= bad.line <= len(data.splitlines()) for bad in rejected)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        EVENT + b'{"type": "job.submit", "time": 9000000000, "job": "j"}\n{"type": "job.submit"}\n',
+        b"JobID|State|Start|Elapsed\n1|COMPLETED|2400-01-01T00:00:00|00:01\n2|COMPLETED|soon|00:01\n",
+    ],
+    ids=["events", "sacct"],
+)
+def test_a_row_past_a_limit_has_the_kind_that_a_worker_would_give_it(tmp_path, data):
+    assert [bad.kind for bad in imported(tmp_path / "file", data)[1]] == ["limit", "invalid"]
