@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 ROLLUP_KEY = encode_msgpack(("rollup",))
 PRESENT_INTERVAL = 1.0
-CHANGED_INTERVAL = 0.2
+CHANGED_INTERVAL = 0.1
 RATE_SPAN = 5.0
 # Shares are replayed after a crash, so they need committing only to keep that short.
 COMMIT_INTERVAL = 5.0
