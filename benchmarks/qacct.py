@@ -41,9 +41,20 @@ def generate(path: Path, lines: int) -> None:
             attrs = {"owner": f"user{user}", "group": f"group{user % 8}", "project": f"p{rng.randrange(4)}"}
             usage = {name: rng.random() * wall for name in ("ru_utime", "ru_stime", "mem", "io")}
             record = AttemptRecord(
-                v=1, job=str(number), task="0", rank=0, attempt=1, revision=1,
-                status="finished", owner="", bag=False, cores=rng.choice([1, 1, 4, 16]),
-                queued=end - wall - 60, checkout=end - wall, end=end, wallclock=wall,
+                v=1,
+                job=str(number),
+                task="0",
+                rank=0,
+                attempt=1,
+                revision=1,
+                status="finished",
+                owner="",
+                bag=False,
+                cores=rng.choice([1, 1, 4, 16]),
+                queued=end - wall - 60,
+                checkout=end - wall,
+                end=end,
+                wallclock=wall,
                 client_id=f"node{rng.randrange(20):02}",
                 max_mem_usage=rng.randrange(2**32),
                 usage=usage | {"ru_minflt": rng.randrange(10**5)},

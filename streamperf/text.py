@@ -1,4 +1,4 @@
-"""Users' text, made safe to print."""
+"""Text for people: users' own made safe to print, and counts with their nouns."""
 
 
 def printable(text: object) -> str:
@@ -7,3 +7,7 @@ def printable(text: object) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -74,7 +74,7 @@ class Engine:
         self._standing: dict[Shard, tuple[int, int]] = {}
         self.app = PerfApp(
             worker_group(settings),
-            broker="kafka://",  # only to choose the driver: the consumer gets its addresses with `client_options`,
+            broker="kafka://",  # only to choose the driver: the consumer gets its addresses with `client_options`
             broker_session_timeout=settings.session_timeout,
             web_enabled=False,
             table_standby_replicas=0,  # with standbys, Faust leaves some workers without an active partition

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from streamperf.model.records import Rejected
-from streamperf.text import printable
+from streamperf.text import counted, printable
 
 # Of the bad rows in one period, this many are shown. A followed file goes on for many periods.
 SHOWN_BAD_ROWS = 20
@@ -28,9 +28,9 @@ class Summary:
         return not (self.bad_rows or self.refused_files)
 
     def __str__(self) -> str:
-        text = f"{_count(self.rows, 'row')} read as {_count(self.events, 'event')}"
-        text += f", {_count(self.bad_rows, 'bad row')} rejected"
-        return text + (f", {_count(self.refused_files, 'file')} refused" if self.refused_files else "")
+        text = f"{counted(self.rows, 'row')} read as {counted(self.events, 'event')}"
+        text += f", {counted(self.bad_rows, 'bad row')} rejected"
+        return text + (f", {counted(self.refused_files, 'file')} refused" if self.refused_files else "")
 
 
 class Report:
@@ -87,7 +87,3 @@ class Report:
 
 def _say(message: str) -> None:
     sys.stderr.write(printable(message) + "\n")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from streamperf.cli.logs import start_log
 from streamperf.cli.options import out_option, sink_folder, with_settings
 from streamperf.settings import Settings
 
@@ -35,14 +36,11 @@ def command(
 
     It reads Kafka and the sink's folder, and writes to neither.
     """
-    import logging
-
     import uvloop
 
     from streamperf.web.access import Access
     from streamperf.web.server import run_server
 
     access = Access.of(http_host, settings.http_token, waived=no_token)
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s serve: %(message)s")
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    start_log("serve")
     uvloop.run(run_server(settings, sink_folder(out, settings), http_host, http_port, access, dialect))

@@ -2,15 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from typing import NoReturn
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
-from aiokafka.errors import KafkaError
 
 from streamperf.errors import StreamperfError
-from streamperf.kafka.connection import BrokerUnreachable, open_admin, open_consumer
+from streamperf.kafka.connection import BrokerUnreachable, explaining_silence, open_admin, open_consumer
 from streamperf.kafka.topics import partition_counts
 from streamperf.settings import Settings
 
@@ -81,16 +80,6 @@ async def open_feed(settings: Settings, name: str) -> AsyncIterator[Feed]:
             )
         async with open_consumer(settings, auto_offset_reset="none", retry_backoff_ms=250) as consumer:
             yield Feed(consumer, settings.topic(name), counts[name], settings.connect_timeout)
-
-
-@contextmanager
-def explaining_silence(settings: Settings) -> Iterator[None]:
-    try:
-        yield
-    except TimeoutError:
-        raise BrokerUnreachable(f"Kafka at {settings.broker} stopped answering") from None
-    except KafkaError as error:
-        raise BrokerUnreachable(f"cannot read from Kafka at {settings.broker}: {error}") from None
 
 
 async def keep_reading(

@@ -9,11 +9,12 @@ from streamperf.core.jobstore import decode_job
 from streamperf.core.state import Job
 from streamperf.errors import StreamperfError
 from streamperf.kafka.archive import open_archive
+from streamperf.kafka.connection import explaining_silence
 from streamperf.kafka.placement import partition_of
 from streamperf.model.codec import decode_record
 from streamperf.model.records import JobPerf
 from streamperf.reports.live.course import Course, course_of_job, course_of_sealed
-from streamperf.reports.live.feed import Feed, explaining_silence, open_feed
+from streamperf.reports.live.feed import Feed, open_feed
 from streamperf.reports.live.listing import JobFilter, position, unsealed_jobs
 from streamperf.reports.live.present import LatestCounters
 from streamperf.reports.live.rows import JobRow, row_of_record

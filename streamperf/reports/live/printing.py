@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from streamperf.reports.live.explain import Explanation, Phases, TaskTimes, Use
 from streamperf.reports.live.rows import JobRow
 from streamperf.reports.live.terminal import clipped, table
-from streamperf.reports.live.units import counted, duration, moment, size
-from streamperf.text import printable
+from streamperf.reports.live.units import duration, moment, size
+from streamperf.text import counted, printable
 
 # The most lines of each list in an explanation.
 SHOWN = 10

@@ -25,7 +25,3 @@ def size(count: float) -> str:
 def moment(seconds: float | None, layout: str = "%Y-%m-%d %H:%M:%S") -> str:
     """In the local time zone."""
     return "-" if seconds is None else time.strftime(layout, time.localtime(seconds))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -17,7 +17,8 @@ from streamperf.core.timeline import NodeReport, PoolReport
 from streamperf.model.records import CounterValues
 from streamperf.reports.live.mirror import Mirror
 from streamperf.reports.live.rows import Activity, JobRow, NodeRow, PoolRow, row_of_job
-from streamperf.reports.live.units import counted, duration
+from streamperf.reports.live.units import duration
+from streamperf.text import counted
 
 _decode_key = msgspec.msgpack.Decoder(tuple[Any, ...]).decode
 _decode_work = msgspec.msgpack.Decoder(Work).decode
