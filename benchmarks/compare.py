@@ -106,7 +106,7 @@ async def measure(
 @click.option("--events", default=1_000_000, show_default=True, help="At least this many events.")
 @click.option("--runs", default=3, show_default=True, help="Report the median of this many.")
 @click.option(
-    "--limit", default=120, show_default=True, help="Stop a peer at its first commit after these seconds."
+    "--limit", default=60, show_default=True, help="Stop a peer at its first commit after these seconds."
 )
 @click.option("--only", type=click.Choice(CONTENDERS), multiple=True, help="Run just these.")
 @click.option("--broker", help="Use this Kafka instead of starting one.")
