@@ -1,6 +1,7 @@
 """Our worker beside other stream processors, on one Kafka and one workload."""
 
 import asyncio
+import itertools
 import json
 import statistics
 import subprocess
@@ -116,14 +117,16 @@ def main(events: int, runs: int, limit: float, only: tuple[str, ...], broker: st
         name: harness.WORKER if name in ("plain", "batched") else prepare(name) for name in only or CONTENDERS
     }
     plain = harness.one_per_record(job_events(jobs, WIDTH))
-    print(f"{jobs * events_per_job(WIDTH):,} events, median of {runs}")
-    print(f"{'':14}{'per CPU-second':>16}{'per second':>12}   each run, per CPU-second")
-    medians = {}
+    results: dict[str, list[tuple[float, float]]] = {name: [] for name in commands}
     with harness.kafka(broker) as address:
-        for name, command in commands.items():
-            results = [asyncio.run(measure(name, command, address, plain, jobs, limit)) for _ in range(runs)]
-            per_cpu, per_wall = zip(*results, strict=True)
-            medians[name] = round(statistics.median(per_cpu))
-            each = "  ".join(f"{rate:,.0f}" for rate in per_cpu)
-            print(f"{name:14}{medians[name]:16,}{statistics.median(per_wall):12,.0f}   {each}", flush=True)
+        # In turns, so that a slow spell of the machine falls on all alike.
+        for run, name in itertools.product(range(1, runs + 1), commands):
+            results[name].append(asyncio.run(measure(name, commands[name], address, plain, jobs, limit)))
+            click.echo(f"run {run}: {name} {results[name][-1][0]:,.0f} events per CPU-second", err=True)
+    print(f"{jobs * events_per_job(WIDTH):,} events, median of {runs}")
+    print(f"{'':14}{'per CPU-second':>16}{'per second':>12}")
+    medians = {}
+    for name, rates in results.items():
+        medians[name], per_second = (round(statistics.median(column)) for column in zip(*rates, strict=True))
+        print(f"{name:14}{medians[name]:16,}{per_second:12,}")
     print(json.dumps(medians))
