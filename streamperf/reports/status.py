@@ -58,8 +58,16 @@ async def take_status(settings: Settings) -> Status:
     status = Status(v=1, time=time.time(), broker=settings.broker, cluster=settings.cluster)
 
     async def look() -> None:
-        async with open_probe(settings) as probe:
-            await _observe(probe, status)
+        patient_until = time.monotonic() + settings.connect_timeout
+        while True:
+            try:
+                async with open_probe(settings) as probe:
+                    return await _observe(probe, status)
+            except KafkaError as error:
+                # A new Kafka elects its group coordinator only when first asked for it.
+                if not error.retriable or time.monotonic() > patient_until:
+                    raise
+            await asyncio.sleep(_RETRY_SECONDS)
 
     try:
         await _within(2 * settings.connect_timeout + 5, look())

@@ -85,7 +85,9 @@ def test_history_is_paged_and_is_what_the_command_prints(server):
     printed = streamperf(
         "counters", "--out", server.out, "--from", T, "--to", T + 600, "--window", 120, "--json", check=True
     )
-    expected = [json.loads(line) | {"revision": 1} for line in printed.stdout.splitlines()]
+    expected = [
+        json.loads(line) | {"revision": 1, "truncated": False} for line in printed.stdout.splitlines()
+    ]
     assert len(expected) == 5 and first["windows"] + rest["windows"] == expected
 
 
