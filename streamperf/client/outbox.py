@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 LINGER_SECONDS = 0.05
 MAX_BATCH_BYTES = 2_000_000
 MAX_QUEUED_BYTES = 32_000_000
+ROOM_SECONDS = 1.0
 MAX_RETRY_SECONDS = 15.0
 IDLE_SECONDS = 120.0
 # How often a publisher that is running looks for what other processes have spooled.
@@ -71,7 +72,13 @@ class Outbox:
             if len(self._queue) == 1 or self._closing:
                 self._wake()
             elif self._queued_bytes > MAX_QUEUED_BYTES:
-                self._divert("the broker is not keeping up.")
+                self._make_room()
+
+    def _make_room(self) -> None:
+        """A caller in a tight loop starves the sending thread, so it yields before it blames the broker."""
+        patience = 0 if self._failures else ROOM_SECONDS
+        if not self._changed.wait_for(lambda: self._queued_bytes <= MAX_QUEUED_BYTES, patience):
+            self._divert("the broker is not keeping up.")
 
     def flush(self, timeout: float | None = None) -> bool:
         """Empty the queue. Return whether the broker took every event since the last flush."""

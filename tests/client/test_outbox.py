@@ -52,6 +52,12 @@ def test_a_queue_that_outgrows_its_bound_goes_to_the_spool(hung, monkeypatch):
     assert publisher.totals == (0, 100, 0)
 
 
+def test_a_burst_beyond_the_bound_waits_for_a_broker_that_answers(cluster, monkeypatch):
+    monkeypatch.setattr(outbox, "MAX_QUEUED_BYTES", 1000)
+    monkeypatch.setattr(outbox, "ROOM_SECONDS", 60)
+    assert publish(cluster, range(100)) == (100, 0, 0)
+
+
 def test_missing_topics_are_not_created_and_events_follow_once_they_exist(settings, caplog):
     async def topics():
         async with open_admin(settings) as admin:
