@@ -9,15 +9,14 @@ LOOPBACK = "127.0.0.1"
 
 # Below the range that the kernel gives to outgoing connections, which could take a stopped server's port.
 _UNCLAIMED = range(20_000, 32_000)
-_handed_out: set[int] = set()
+_reservations: list[socket.socket] = []
 
 
 def free_port(preferred: int | None = None) -> int:
     if preferred and _refusal(preferred) is None:
         return preferred
     for port in random.SystemRandom().sample(_UNCLAIMED, 200):
-        if port not in _handed_out and _refusal(port) is None:
-            _handed_out.add(port)
+        if _reserve(port) and _refusal(port) is None:
             return port
     raise StreamperfError(f"found no free port on {LOOPBACK}")
 
@@ -28,6 +27,18 @@ def require_free(port: int, option: str) -> None:
             f"cannot listen on {LOOPBACK}:{port}: {refusal}. "
             f"Stop what is using that port, or choose another with {option}."
         )
+
+
+def _reserve(port: int) -> bool:
+    """Hold the UDP port of that number, so that no streamperf process picks it again before a server listens."""
+    claim = socket.socket(type=socket.SOCK_DGRAM)
+    try:
+        claim.bind((LOOPBACK, port))
+    except OSError:
+        claim.close()
+        return False
+    _reservations.append(claim)
+    return True
 
 
 def _refusal(port: int) -> str | None:
