@@ -15,7 +15,7 @@ import uuid
 from collections.abc import Sequence
 
 from benchmarks.harness import kafka
-from streamperf.client.spool import Spool
+from streamperf.client.publish.spool import Spool
 from streamperf.kafka.topics import ensure_topics
 from streamperf.local.supervisor import command_line, environment
 from streamperf.settings import Settings

@@ -6,8 +6,8 @@ import click
 import psutil
 
 from benchmarks.workload import START
+from streamperf.local.in_process import InProcessCluster
 from streamperf.model.events import NodeStatus
-from streamperf.pipeline.simulated import SimulatedCluster
 from streamperf.settings import Settings
 
 
@@ -16,7 +16,7 @@ from streamperf.settings import Settings
 @click.option("--hours", default=24, show_default=True)
 @click.option("--period", default=30, show_default=True, help="Seconds between heartbeats.")
 def main(nodes: int, hours: int, period: int) -> None:
-    cluster, state = SimulatedCluster(Settings(), START), {}
+    cluster, state = InProcessCluster(Settings(), START), {}
     names = [f"node{number}" for number in range(nodes)]
     beats_per_hour = 3600 // period
     for beat in range(hours * beats_per_hour):

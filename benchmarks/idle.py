@@ -11,7 +11,7 @@ from benchmarks import harness
 from benchmarks.workload import job_events
 from streamperf.local.ports import free_port
 from streamperf.local.supervisor import Supervisor
-from streamperf.reports.status import wait_until_caught_up
+from streamperf.query.status.report import wait_until_caught_up
 
 
 @click.command()

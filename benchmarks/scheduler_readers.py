@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
-from streamperf.formats import awe, nextflow, sacct
+from streamperf.formats import awe, nextflow
 from streamperf.formats.reading import Format, ReadOptions, Row
-from streamperf.formats.sacct.schema import COMMAND
+from streamperf.formats.slurm import sacct
 from streamperf.formats.slurm.jobcomp import message_events
+from streamperf.formats.slurm.sacct.schema import COMMAND
 from streamperf.importing.checking import check_events
 
 JOBS = 20_000

@@ -29,12 +29,12 @@ from streamperf.kafka.pieces import split
 from streamperf.kafka.topics import ensure_topics
 from streamperf.local.broker import LocalKafka
 from streamperf.local.child import Child
+from streamperf.local.in_process import InProcessCluster
 from streamperf.local.supervisor import command_line, environment
 from streamperf.model.codec import encode_msgpack
 from streamperf.model.intake import parse_event
-from streamperf.pipeline.simulated import SimulatedCluster
 from streamperf.settings import Settings
-from streamperf.sink.books import Books, NoSinkFolder
+from streamperf.sink.reader import FolderReader, NoSinkFolder
 
 # What a worker takes in between two checkpoints when it is behind.
 EVENTS_PER_CHECKPOINT = 15_000
@@ -62,7 +62,7 @@ async def fill_journal(settings, events):
                         settings.topic("journal"), piece, partition=entries % partitions
                     )
 
-        with closing(SimulatedCluster(settings, time.time())) as cluster:
+        with closing(InProcessCluster(settings, time.time())) as cluster:
             for chunk in chunks(events):
                 count += len(chunk)
                 began = time.thread_time()
@@ -81,7 +81,7 @@ def peak_megabytes(pid):
 
 def entries_in(folder):
     try:
-        with Books(folder) as books:
+        with FolderReader(folder) as books:
             return books.state.entries
     except NoSinkFolder:
         return 0
@@ -105,7 +105,7 @@ def drain(name, settings, folder, events):
         idle, memory = process.cpu_percent(), peak_megabytes(sink.pid)
     finally:
         sink.stop(10)
-    with Books(folder) as books, (folder / "workload.gwf").open() as gwf:
+    with FolderReader(folder) as books, (folder / "workload.gwf").open() as gwf:
         state = books.state
         assert sum(not line.startswith("#") for line in gwf) == state.attempts > 0
     print(f"{name}: {count:,} events, {state.attempts:,} attempts, {state.jobs:,} jobs")
@@ -133,7 +133,7 @@ def measure_readers(folder):
     for arguments in (["gwf"], ["swf", "--anonymise"], ["accounting"], ["csv"], ["parquet"]):
         measure_command("export", *arguments, "--out", folder)
     measure_command("counters", "--window", 600, "--json", "--out", folder)
-    with Books(folder) as books:
+    with FolderReader(folder) as books:
         first, last = books.extent()
         length = 86_400 if last - first > 10**7 else 60
         questions = {

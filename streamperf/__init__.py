@@ -29,10 +29,10 @@ __all__ = [
 
 # Each name is imported when first used, so that `import streamperf` and the command line stay light.
 _HOMES = {
-    "client.outbox": ("Totals",),
-    "client.publisher": ("AsyncPublisher", "Publisher"),
-    "client.subscriber": ("Deleted", "Subscription", "subscribe"),
-    "client.workunit": ("Workunit",),
+    "client.publish.sender": ("Totals",),
+    "client.publish.publisher": ("AsyncPublisher", "Publisher"),
+    "client.subscribe.subscriber": ("Deleted", "Subscription", "subscribe"),
+    "client.measure.workunit": ("Workunit",),
     "errors": ("InvalidEvent", "NewerFormat", "StreamperfError"),
     "model.records": (
         "AttemptRecord",
@@ -49,10 +49,10 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
-    from streamperf.client.outbox import Totals
-    from streamperf.client.publisher import AsyncPublisher, Publisher
-    from streamperf.client.subscriber import Deleted, Subscription, subscribe
-    from streamperf.client.workunit import Workunit
+    from streamperf.client.measure.workunit import Workunit
+    from streamperf.client.publish.publisher import AsyncPublisher, Publisher
+    from streamperf.client.publish.sender import Totals
+    from streamperf.client.subscribe.subscriber import Deleted, Subscription, subscribe
     from streamperf.errors import InvalidEvent, NewerFormat, StreamperfError
     from streamperf.model.records import (
         AttemptRecord,

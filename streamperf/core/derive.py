@@ -1,9 +1,9 @@
 """Bringing what follows from a job's facts up to date: lives, counters and table rows."""
 
 from streamperf.core import join, perf
-from streamperf.core.ledger import Ledger
-from streamperf.core.outbox import Outbox
+from streamperf.core.outputs import Outputs
 from streamperf.core.state import UNBORN, Attempt, Job, Task, Touched, Work
+from streamperf.core.steps import CounterSteps
 from streamperf.model.events import WorkCheckout
 from streamperf.model.limits import MAX_VALUE_BYTES
 from streamperf.model.records import JobPerf, WorkPerf
@@ -13,38 +13,38 @@ _MAX_WORK_STATS = MAX_VALUE_BYTES // 180
 _MAX_TASK_STATS = MAX_VALUE_BYTES // 70
 
 
-def derive_job(job: Job, touched: Touched, ledger: Ledger, outbox: Outbox) -> JobPerf | None:
+def derive_job(job: Job, touched: Touched, steps: CounterSteps, outputs: Outputs) -> JobPerf | None:
     """Derive the touched parts of a job, and then the job. Returns its record if it has ended."""
     certain = True
     built = {}
     for name, works in touched.items():
         task = job.tasks[name]
         old = task.life
-        built[name] = _derive_works(job, name, task, works, ledger, outbox)
-        _derive_task(job, name, task, outbox)
+        built[name] = _derive_works(job, name, task, works, steps, outputs)
+        _derive_task(job, name, task, outputs)
         if task.life != old:
-            ledger.change_life("tasks", old, task.life)
+            steps.change_life("tasks", old, task.life)
             certain &= join.summarise(job, old, task.life)
     if not certain:
         join.resummarise(job, job.tasks.values())
 
     life = join.job_life(job)
     if life != job.life:
-        ledger.change_life("jobs", job.life, life)
+        steps.change_life("jobs", job.life, life)
         job.life = life
     if life[3] is None:
         if job.digest:
-            outbox.delete_row("job-perf", (job.id,), job)
+            outputs.delete_row("job-perf", (job.id,), job)
         return None
     record = perf.job_record(
         job, built, with_tasks=len(job.tasks) <= _MAX_TASK_STATS, with_works=job.workunits <= _MAX_WORK_STATS
     )
-    outbox.put_row("job-perf", (job.id,), job, record)
+    outputs.put_row("job-perf", (job.id,), job, record)
     return record
 
 
 def _derive_works(
-    job: Job, name: str, task: Task, works: dict[int, Work], ledger: Ledger, outbox: Outbox
+    job: Job, name: str, task: Task, works: dict[int, Work], steps: CounterSteps, outputs: Outputs
 ) -> dict[int, WorkPerf]:
     certain = True
     built = {}
@@ -53,25 +53,25 @@ def _derive_works(
             join.end_attempts(job, task, work)
             for attempt in work.attempts:
                 if attempt.checkout is not None:
-                    _derive_hold(job, attempt, attempt.checkout, ledger)
+                    _derive_hold(job, attempt, attempt.checkout, steps)
         life = join.work_life(job, task, work)
         if life != work.life:
-            ledger.change_life("work", work.life, life)
+            steps.change_life("work", work.life, life)
             certain &= join.summarise(task, work.life, life)
             work.life = life
         if life[3] is not None:
             built[rank] = stats = perf.work_perf(work)
-            outbox.put_row(
+            outputs.put_row(
                 "work-perf", (job.id, name, rank), work, perf.work_record(job, name, rank, work, stats)
             )
         elif work.digest:
-            outbox.delete_row("work-perf", (job.id, name, rank), work)
+            outputs.delete_row("work-perf", (job.id, name, rank), work)
     if not certain:
         join.resummarise(task, task.works.values())
     return built
 
 
-def _derive_task(job: Job, name: str, task: Task, outbox: Outbox) -> None:
+def _derive_task(job: Job, name: str, task: Task, outputs: Outputs) -> None:
     if task.named or task.listed:
         task.life = join.task_life(job, task)
     else:  # only a submit that has since been overruled knew of it
@@ -81,12 +81,12 @@ def _derive_task(job: Job, name: str, task: Task, outbox: Outbox) -> None:
             job.dropped = job.dropped or {}
             job.dropped[name] = task.revision
     if task.life[3] is not None:
-        outbox.put_row("task-perf", (job.id, name), task, perf.task_record(job, name, task))
+        outputs.put_row("task-perf", (job.id, name), task, perf.task_record(job, name, task))
     elif task.digest:
-        outbox.delete_row("task-perf", (job.id, name), task)
+        outputs.delete_row("task-perf", (job.id, name), task)
 
 
-def _derive_hold(job: Job, attempt: Attempt, checkout: WorkCheckout, ledger: Ledger) -> None:
+def _derive_hold(job: Job, attempt: Attempt, checkout: WorkCheckout, steps: CounterSteps) -> None:
     start, end = checkout.time, attempt.end
     hold = (
         start,
@@ -95,5 +95,5 @@ def _derive_hold(job: Job, attempt: Attempt, checkout: WorkCheckout, ledger: Led
         perf.attribute(job, attempt, "pool"),
     )
     if hold != attempt.hold:
-        ledger.change_hold(attempt.hold, hold)
+        steps.change_hold(attempt.hold, hold)
         attempt.hold = hold

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import msgspec
 
 from streamperf.core.jobstore import Changes
-from streamperf.core.ledger import Ledger
+from streamperf.core.steps import CounterSteps
 from streamperf.core.timeline import NodeReport, Timeline
 from streamperf.core.timers import Clock, Timers
 from streamperf.model.codec import encode_msgpack
@@ -27,10 +27,10 @@ def read_timelines(entries: Mapping[bytes, bytes]) -> Iterator[tuple[Key, Timeli
 
 
 class Fleet:
-    def __init__(self, remember: float, clock: Clock, ledger: Ledger) -> None:
+    def __init__(self, remember: float, clock: Clock, steps: CounterSteps) -> None:
         self._remember = remember
         self._clock = clock
-        self._ledger = ledger
+        self._steps = steps
         self._timelines: dict[Key, Timeline] = {}
         self._timers: Timers[Key] = Timers()
         # Those with news, and the time and report that were their latest before it.
@@ -47,7 +47,7 @@ class Fleet:
         if timeline is None:
             timeline = self._timelines[key] = Timeline(key[1])
         self._news.setdefault(key, _latest(timeline))
-        return timeline.add(event, self._clock.reading, self._ledger)
+        return timeline.add(event, self._clock.reading, self._steps)
 
     def expedite(self) -> None:
         for key, timeline in self._timelines.items():
@@ -77,7 +77,7 @@ class Fleet:
             if _is_removed(self._timelines[fired]):
                 del self._timelines[fired]
             else:
-                self._timelines[fired].set_silent(True, self._ledger)
+                self._timelines[fired].set_silent(True, self._steps)
         for key in self._news:
             changes[encode_msgpack(key)] = (
                 encode_msgpack(self._timelines[key]) if key in self._timelines else None

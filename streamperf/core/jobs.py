@@ -7,9 +7,9 @@ from streamperf.core import perf
 from streamperf.core.derive import derive_job
 from streamperf.core.jobstore import Changes, JobStore, decode_job, is_wide, read_jobs
 from streamperf.core.join import last_sign_of_life
-from streamperf.core.ledger import Ledger
-from streamperf.core.outbox import Outbox
+from streamperf.core.outputs import Outputs
 from streamperf.core.state import Attempt, Job, Row, Touched, Work
+from streamperf.core.steps import CounterSteps
 from streamperf.core.timers import Clock, Timers
 from streamperf.model.codec import encode_msgpack
 from streamperf.model.journal import AttemptKey
@@ -29,13 +29,13 @@ class Waits(NamedTuple):
 
 
 class Jobs:
-    def __init__(self, waits: Waits, clock: Clock, ledger: Ledger) -> None:
+    def __init__(self, waits: Waits, clock: Clock, steps: CounterSteps) -> None:
         self.store = JobStore()
         # What has to be derived again, by job.
         self.news: dict[str, Touched] = {}
         self._waits = waits
         self._clock = clock
-        self._ledger = ledger
+        self._steps = steps
         self._job_timers: Timers[str] = Timers()
         self._attempt_timers: Timers[AttemptKey] = Timers()
         self._unsaved: dict[str, Touched] = {}
@@ -65,35 +65,35 @@ class Jobs:
         now = self._clock.reading
         return bool(self.news) or self._job_timers.is_due(now) or self._attempt_timers.is_due(now)
 
-    def checkpoint(self, outbox: Outbox, changes: Changes, archive: dict[str, bytes]) -> None:
-        self._derive_news(outbox, changes, archive)
+    def checkpoint(self, outputs: Outputs, changes: Changes, archive: dict[str, bytes]) -> None:
+        self._derive_news(outputs, changes, archive)
         budget = MAX_FIRED
         while budget > 0 and (job_id := self._job_timers.pop_due(self._clock.reading)) is not None:
             job = self.store.get(job_id)
             budget -= job.workunits + 1
-            self._seal(job, None, outbox, changes, archive)
+            self._seal(job, None, outputs, changes, archive)
         while budget > 0 and (key := self._attempt_timers.pop_due(self._clock.reading)) is not None:
             budget -= 1
-            self._attempt_is_due(key, outbox)
-        self._derive_news(outbox, changes, archive)
+            self._attempt_is_due(key, outputs)
+        self._derive_news(outputs, changes, archive)
         for job_id, touched in self._unsaved.items():
             self.store.save(self.store.get(job_id), touched, changes)
         self._unsaved.clear()
         self.store.rest()  # a mere repeat decodes its job too
 
-    def _derive_news(self, outbox: Outbox, changes: Changes, archive: dict[str, bytes]) -> None:
+    def _derive_news(self, outputs: Outputs, changes: Changes, archive: dict[str, bytes]) -> None:
         for job_id in list(self.news):
             # Letting go of each job at once frees it while it is still in the processor's cache.
             job, touched = self.store.get(job_id), self.news.pop(job_id)
             job.heard_at, job.sealed = self._clock.reading, False
-            record = derive_job(job, touched, self._ledger, outbox)
+            record = derive_job(job, touched, self._steps, outputs)
             self._mark_unsaved(job_id, touched)
             complete = _is_complete(job)
             for name, works in touched.items():
                 for rank, work in works.items():
-                    self._track_work(job_id, name, rank, work, outbox, schedule=not complete)
+                    self._track_work(job_id, name, rank, work, outputs, schedule=not complete)
             if complete:
-                self._seal(job, record, outbox, changes, archive)
+                self._seal(job, record, outputs, changes, archive)
             else:
                 self._schedule_job(job)
 
@@ -104,7 +104,7 @@ class Jobs:
                 unsaved.setdefault(name, {}).update(works)
 
     def _track_work(
-        self, job_id: str, name: str, rank: int, work: Work, outbox: Outbox, schedule: bool
+        self, job_id: str, name: str, rank: int, work: Work, outputs: Outputs, schedule: bool
     ) -> None:
         """Start the wait of each attempt that has ended, and take back the records of those that have not."""
         if not work.attempts and work.life[3] is not None:
@@ -119,7 +119,7 @@ class Jobs:
                 attempt.unsealed_since = self._clock.reading
             elif attempt.digest or attempt.unsealed_since is not None:
                 if attempt.digest:
-                    outbox.journal.withdrawn.append((job_id, name, rank, attempt.number))
+                    outputs.journal.withdrawn.append((job_id, name, rank, attempt.number))
                 attempt.digest, attempt.unsealed_since = 0, None
             elif attempt.checkout is None or attempt.checkout.heartbeat is None:
                 continue
@@ -148,7 +148,7 @@ class Jobs:
             wait = self._waits.job_idle if job.end is None else self._waits.grace
             self._job_timers.set(job.id, 0.0 if self._clock.ending else job.heard_at + wait)
 
-    def _attempt_is_due(self, key: AttemptKey, outbox: Outbox) -> None:
+    def _attempt_is_due(self, key: AttemptKey, outputs: Outputs) -> None:
         job_id, name, rank, number = key
         job = self.store.get(job_id)
         work = job.tasks[name].works[rank]
@@ -156,7 +156,7 @@ class Jobs:
         self._mark_unsaved(job_id, {name: {rank: work}})
         if attempt.end is not None:
             attempt.unsealed_since = None
-            outbox.seal_attempt(attempt, perf.attempt_record(job, name, rank, work, attempt))
+            outputs.seal_attempt(attempt, perf.attempt_record(job, name, rank, work, attempt))
         elif _patience(attempt) and (
             (attempt.silent_at or 0) <= self._clock.reading or self._silent_at_end(attempt)
         ):
@@ -166,7 +166,7 @@ class Jobs:
             self._schedule_attempt(key, attempt)
 
     def _seal(
-        self, job: Job, record: JobPerf | None, outbox: Outbox, changes: Changes, archive: dict[str, bytes]
+        self, job: Job, record: JobPerf | None, outputs: Outputs, changes: Changes, archive: dict[str, bytes]
     ) -> None:
         self._job_timers.cancel(job.id)
         if not job.sealed:
@@ -179,9 +179,9 @@ class Jobs:
                             attempt.unsealed_since is not None or job.workunits == 1
                         ):
                             attempt.unsealed_since = None
-                            outbox.seal_attempt(attempt, perf.attempt_record(job, name, rank, work, attempt))
+                            outputs.seal_attempt(attempt, perf.attempt_record(job, name, rank, work, attempt))
             job.line, job.sealed = job.line or Row(), True
-            outbox.seal_job(job.line, perf.job_record(job) if record is None or record.truncated else record)
+            outputs.seal_job(job.line, perf.job_record(job) if record is None or record.truncated else record)
             archive[job.id] = encode_msgpack(job)
         self.store.remove(job, self._unsaved.pop(job.id, ()), changes)
 

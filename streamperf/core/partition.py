@@ -7,8 +7,8 @@ from streamperf.core.facts import file_event
 from streamperf.core.fleet import Fleet
 from streamperf.core.jobs import Jobs, Waits
 from streamperf.core.jobstore import Changes
-from streamperf.core.ledger import Ledger
-from streamperf.core.outbox import Message, Outbox
+from streamperf.core.outputs import Message, Outputs
+from streamperf.core.steps import CounterSteps
 from streamperf.core.timers import Clock
 from streamperf.model.codec import Encoder
 from streamperf.model.events import Event, JobEvent
@@ -34,10 +34,10 @@ class Partition:
     def __init__(self, waits: Waits, clock: Clock, encode: Encoder, entries: Mapping[bytes, bytes]) -> None:
         """Start from `entries`: the changes of all earlier checkpoints, applied in order."""
         self.clock = clock
-        self._ledger = Ledger()
-        self._outbox = Outbox(encode)
-        self._jobs = Jobs(waits, clock, self._ledger)
-        self._fleet = Fleet(waits.remember, clock, self._ledger)
+        self._steps = CounterSteps()
+        self._outputs = Outputs(encode)
+        self._jobs = Jobs(waits, clock, self._steps)
+        self._fleet = Fleet(waits.remember, clock, self._steps)
         self._jobs.restore(entries)
         self._fleet.restore(entries)
 
@@ -63,8 +63,8 @@ class Partition:
         return refusals
 
     def reject(self, rejected: Rejected) -> None:
-        self._outbox.journal.rejected.append(rejected)
-        self._outbox.messages["rejected"].append((None, self._outbox.encode(rejected)))
+        self._outputs.journal.rejected.append(rejected)
+        self._outputs.messages["rejected"].append((None, self._outputs.encode(rejected)))
 
     def end_input(self, arrival: float) -> None:
         """Wait for no more stragglers. Take checkpoints while `clock.ending`, and apply nothing meanwhile."""
@@ -74,15 +74,17 @@ class Partition:
 
     def is_due(self) -> bool:
         """Whether a checkpoint would have anything to do."""
-        return self.clock.ending or bool(self._outbox.messages) or self._jobs.is_due() or self._fleet.is_due()
+        return (
+            self.clock.ending or bool(self._outputs.messages) or self._jobs.is_due() or self._fleet.is_due()
+        )
 
     def checkpoint(self) -> Checkpoint:
-        outbox, self._outbox = self._outbox, Outbox(self._outbox.encode)
+        outputs, self._outputs = self._outputs, Outputs(self._outputs.encode)
         changes: Changes = {}
         archive: dict[str, bytes] = {}
-        self._jobs.checkpoint(outbox, changes, archive)
+        self._jobs.checkpoint(outputs, changes, archive)
         self._fleet.checkpoint(changes)
         if self.clock.ending and not self._jobs.is_due():
             self.clock.ending = False
-        outbox.journal.deltas = self._ledger.drain()
-        return Checkpoint(outbox.messages, outbox.journal, changes, archive)
+        outputs.journal.deltas = self._steps.drain()
+        return Checkpoint(outputs.messages, outputs.journal, changes, archive)

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from streamperf.core.conflicts import arbitrate, is_repeat
-from streamperf.core.ledger import Ledger
+from streamperf.core.steps import CounterSteps
 from streamperf.model.counters import MICRO, WEIGHT
 from streamperf.model.events import NodeState, NodeStatus, PoolWeight
 from streamperf.model.intake import Refusal
@@ -71,7 +71,7 @@ class Timeline(Struct, array_like=True, gc=False):
     streak: int = 0
     overruled: list[NodeStatus | PoolWeight] | None = None
 
-    def add(self, event: NodeStatus | PoolWeight, now: float, ledger: Ledger) -> Refusal | None:
+    def add(self, event: NodeStatus | PoolWeight, now: float, steps: CounterSteps) -> Refusal | None:
         run = Run(event.time, event.time, 1, _report(event), int(now))
         at = bisect_right(self.runs, event.time, key=_first)
         before = self.runs[at - 1] if at else None
@@ -82,16 +82,16 @@ class Timeline(Struct, array_like=True, gc=False):
                 return None
             at = self._split(at - 1, event.time)
             if self.runs[at - 1].first == event.time:
-                return self._contest(at - 1, event, ledger)
+                return self._contest(at - 1, event, steps)
 
         in_order = at == len(self.runs)
         if at:
-            self._count(at - 1, -1, ledger)
+            self._count(at - 1, -1, steps)
         self.runs.insert(at, run)
         self.silent &= not in_order
         if at:
-            self._count(at - 1, 1, ledger)
-        self._count(at, 1, ledger)
+            self._count(at - 1, 1, steps)
+        self._count(at, 1, steps)
 
         if in_order and before is not None and _continues(before, run):
             run.report = before.report
@@ -101,11 +101,11 @@ class Timeline(Struct, array_like=True, gc=False):
             self.streak = 0
         return None
 
-    def set_silent(self, silent: bool, ledger: Ledger) -> None:
+    def set_silent(self, silent: bool, steps: CounterSteps) -> None:
         if silent != self.silent:
-            self._count(len(self.runs) - 1, -1, ledger)
+            self._count(len(self.runs) - 1, -1, steps)
             self.silent = silent
-            self._count(len(self.runs) - 1, 1, ledger)
+            self._count(len(self.runs) - 1, 1, steps)
 
     def forget(self, horizon: float) -> None:
         """Let go of the oldest runs, if they were heard before `horizon`. Their counts stand."""
@@ -132,16 +132,16 @@ class Timeline(Struct, array_like=True, gc=False):
         self.streak = 0
         return index + (2 if beat else 1)
 
-    def _contest(self, index: int, event: NodeStatus | PoolWeight, ledger: Ledger) -> Refusal | None:
+    def _contest(self, index: int, event: NodeStatus | PoolWeight, steps: CounterSteps) -> Refusal | None:
         run = self.runs[index]
         incumbent = self._event(run)
         if is_repeat(self, incumbent, event):
             return None
         winner, refusal = arbitrate(self, incumbent, event)
-        self._count(index, -1, ledger)
+        self._count(index, -1, steps)
         run.report = _report(winner)
         self.silent &= winner is incumbent or index < len(self.runs) - 1
-        self._count(index, 1, ledger)
+        self._count(index, 1, steps)
         return refusal
 
     def _event(self, run: Run) -> NodeStatus | PoolWeight:
@@ -151,15 +151,15 @@ class Timeline(Struct, array_like=True, gc=False):
             return NodeStatus(time=run.first, node=self.name, **fields)
         return PoolWeight(time=run.first, pool=self.name, **fields)
 
-    def _count(self, index: int, sign: int, ledger: Ledger) -> None:
+    def _count(self, index: int, sign: int, steps: CounterSteps) -> None:
         """Add to the counters, or take back, one run's share: from its first report until the next run."""
         run, report = self.runs[index], self.runs[index].report
         end = self.runs[index + 1].first if index + 1 < len(self.runs) else None
 
         def span(series: str, amount: int, start: float, stop: float | None, entries: int = 0) -> None:
-            ledger.step(series, start, sign * amount, sign * entries)
+            steps.step(series, start, sign * amount, sign * entries)
             if stop is not None:
-                ledger.step(series, stop, -sign * amount)
+                steps.step(series, stop, -sign * amount)
 
         if isinstance(report, PoolReport):
             span(WEIGHT + self.name, round(report.weight * MICRO), run.first, end, entries=1)

@@ -14,7 +14,7 @@ from streamperf.core.partition import Checkpoint, Partition
 from streamperf.core.progress import PROGRESS_KEY, read_progress
 from streamperf.core.rollup import Share, Shares, condense
 from streamperf.engine.batch import Batch, LogEnd
-from streamperf.engine.bites import bites
+from streamperf.engine.chunks import chunks
 from streamperf.engine.reading_clock import ReadingClock
 from streamperf.engine.shard import Shard
 from streamperf.kafka import pieces
@@ -56,7 +56,7 @@ class JoinShard(Shard):
         self._checkpointed_at = time.monotonic() - IDLE_INTERVAL
 
     async def ingest(self, name: str, batch: Batch) -> None:
-        for events, origins, last, refusals in bites(batch.records):
+        for events, origins, last, refusals in chunks(batch.records):
             for refusal in refusals:
                 self._reject(refusal, last)
             await self._apply(events, origins)

@@ -10,9 +10,9 @@ from aiokafka import AIOKafkaProducer, TopicPartition
 from streamperf.core.jobstore import Changes
 from streamperf.engine.batch import Batch, LogEnd
 from streamperf.engine.transaction import Writer
-from streamperf.kafka.archive import ArchiveReader
 from streamperf.kafka.changelog import Changelog
 from streamperf.settings import Settings
+from streamperf.state.archive_reader import ArchiveReader
 
 
 class Resources(NamedTuple):

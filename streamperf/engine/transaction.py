@@ -10,7 +10,7 @@ from aiokafka.errors import KafkaError, NodeNotReadyError
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.protocol.transaction import EndTxnRequest
 
-from streamperf.core.outbox import Message
+from streamperf.core.outputs import Message
 from streamperf.kafka.connection import open_producer
 from streamperf.kafka.topics import worker_group
 from streamperf.settings import Settings

@@ -18,11 +18,11 @@ from streamperf.engine.app import FAILURES, Engine, Stalled
 from streamperf.engine.shard import Resources
 from streamperf.errors import StreamperfError
 from streamperf.health import STALLED_EXIT_STATUS, Vitals
-from streamperf.kafka.archive import open_archive
 from streamperf.kafka.connection import BrokerUnreachable, explaining_denials, open_producer
 from streamperf.kafka.probe import find_broker
 from streamperf.kafka.topics import ensure_topics
 from streamperf.settings import Settings
+from streamperf.state.archive_reader import open_archive
 
 log = logging.getLogger(__name__)
 

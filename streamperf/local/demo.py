@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from streamperf.client.publisher import AsyncPublisher
+from streamperf.client.publish.publisher import AsyncPublisher
 from streamperf.errors import StreamperfError
 from streamperf.kafka.control import end_input
 from streamperf.local.broker import LocalKafka
@@ -18,8 +18,8 @@ from streamperf.local.simulation import simulate
 from streamperf.local.stack import Stack
 from streamperf.model.events import NodeStatus
 from streamperf.model.records import Counters
-from streamperf.reports.live.tail import tail_counters
-from streamperf.reports.status import wait_until_caught_up
+from streamperf.query.status.report import wait_until_caught_up
+from streamperf.query.tail import tail_counters
 from streamperf.settings import Settings
 from streamperf.sink.database import DATABASE
 from streamperf.sink.files import FILES

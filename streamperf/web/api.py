@@ -11,14 +11,14 @@ from msgspec import Meta, Struct, field
 
 from streamperf.model.limits import MAX_INT, Name
 from streamperf.model.records import Window
-from streamperf.reports.live import listing
-from streamperf.reports.live.course import Workunit
-from streamperf.reports.live.explain import Explanation, explain
-from streamperf.reports.live.listing import JobFilter, Moment
-from streamperf.reports.live.present import Present
-from streamperf.reports.live.rows import JobRow, NodeRow, PoolRow
-from streamperf.reports.live.view import ClusterView, natural
-from streamperf.sink.books import BadQuery, Books, NoSinkFolder, Percentiles
+from streamperf.query import listing
+from streamperf.query.explain import Explanation, explain
+from streamperf.query.job_runs import Workunit
+from streamperf.query.listing import JobFilter, Moment
+from streamperf.query.present import Present
+from streamperf.query.rows import JobRow, NodeRow, PoolRow
+from streamperf.query.view import ClusterView, natural
+from streamperf.sink.reader import BadQuery, FolderReader, NoSinkFolder, Percentiles
 from streamperf.web.sources import Sources, Unavailable
 
 PREFIX = "/api/v1"
@@ -126,7 +126,7 @@ async def history(sources: Sources, query: HistoryQuery) -> History:
     Without `window`, one is chosen that fits the range into `limit`, and `from` moves back to a multiple of it.
     """
 
-    def answer(books: Books) -> History:
+    def answer(books: FolderReader) -> History:
         minutes = books.extent()
         extent = (minutes[0], minutes[1] + 60) if minutes else None
         if any(bound % 60 for bound in (query.start, query.end, query.window) if bound):
@@ -165,7 +165,7 @@ async def jobs(sources: Sources, query: JobsQuery) -> Jobs:
     def from_view(view: ClusterView) -> tuple[list[JobRow], Iterable[str]]:
         return listing.unsealed_jobs(view, query, now, after, query.limit + 1), view.jobs
 
-    def with_books(books: Books) -> listing.JobList:
+    def with_books(books: FolderReader) -> listing.JobList:
         # A job that was reopened has its former revision in the folder.
         sealed = (row for row in listing.sealed_jobs(books, query, after) if row.job not in held)
         return listing.page_of(unsealed, sealed, query.limit)

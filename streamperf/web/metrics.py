@@ -15,8 +15,8 @@ from prometheus_client.registry import Collector
 from streamperf.core.rollup import WORKER_PATIENCE
 from streamperf.model.counters import CATEGORIES, LABELS
 from streamperf.model.records import CounterValues, RejectKind
-from streamperf.reports.live.present import Present
-from streamperf.reports.live.view import ClusterView
+from streamperf.query.present import Present
+from streamperf.query.view import ClusterView
 from streamperf.text import printable
 from streamperf.web.sources import Sources, Unavailable
 

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from streamperf.model.records import JobPerf
-from streamperf.reports.live.present import Freshness
+from streamperf.query.present import Freshness
 from streamperf.web.api import ENDPOINTS, PREFIX
 
 Schema = dict[str, Any]

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 from aiohttp import web
 
-from streamperf.sink.books import BadQuery
+from streamperf.sink.reader import BadQuery
 
 Q = TypeVar("Q", bound=msgspec.Struct)
 

@@ -17,9 +17,9 @@ from streamperf.errors import StreamperfError
 from streamperf.formats.awe import to_awe
 from streamperf.model.codec import encode_json
 from streamperf.model.counters import CATEGORIES, LABELS
-from streamperf.reports.live.lookup import NoSuchJob
+from streamperf.query.lookup import NoSuchJob
 from streamperf.settings import Address, Settings
-from streamperf.sink.books import BadQuery
+from streamperf.sink.reader import BadQuery
 from streamperf.web import api, metrics, openapi
 from streamperf.web.access import Access, is_loopback
 from streamperf.web.queries import read_query

@@ -12,15 +12,15 @@ from streamperf.errors import StreamperfError
 from streamperf.kafka.connection import BrokerUnreachable
 from streamperf.kafka.placement import partition_of
 from streamperf.model.codec import decode_record
-from streamperf.reports.live import lookup
-from streamperf.reports.live.course import Course, course_of_job, course_of_sealed
-from streamperf.reports.live.feed import Feed, NoSuchCluster, keep_reading
-from streamperf.reports.live.lookup import NoSuchJob
-from streamperf.reports.live.present import LatestCounters
-from streamperf.reports.live.view import ClusterView
+from streamperf.query import lookup
+from streamperf.query.feed import Feed, NoSuchCluster, keep_reading
+from streamperf.query.job_runs import JobRuns, runs_of_job, runs_of_sealed
+from streamperf.query.lookup import NoSuchJob
+from streamperf.query.present import LatestCounters
+from streamperf.query.view import ClusterView
 from streamperf.settings import Settings
-from streamperf.sink.books import Books, NoSinkFolder
 from streamperf.sink.progress import PROGRESS_VERSION, SinkProgress
+from streamperf.sink.reader import FolderReader, NoSinkFolder
 
 log = logging.getLogger(__name__)
 
@@ -65,14 +65,14 @@ class Sources:
             await asyncio.to_thread(view.settle)
             return await asyncio.to_thread(question, view)
 
-    async def ask_books(self, question: Callable[[Books], T]) -> T:
+    async def ask_books(self, question: Callable[[FolderReader], T]) -> T:
         def answer() -> T:
-            with Books(self._folder) as books:
+            with FolderReader(self._folder) as books:
                 return question(books)
 
         return await asyncio.to_thread(answer)
 
-    async def course(self, name: str, serial: int | None = None) -> Course:
+    async def course(self, name: str, serial: int | None = None) -> JobRuns:
         """The job with this id, else the latest with this number. A serial picks among jobs that shared the id."""
         if serial is None or not await self._is_superseded(name, serial):
             if course := await self._course_by_id(name):
@@ -88,10 +88,10 @@ class Sources:
         jobs = await self.ask_books(lambda books: books.jobs(job=job_id).jobs)
         return serial != max((job.serial for job in jobs), default=serial)
 
-    async def _course_by_id(self, job_id: str) -> Course | None:
-        def look(view: ClusterView) -> tuple[Course | None, int, dict[bytes, bytes]]:
+    async def _course_by_id(self, job_id: str) -> JobRuns | None:
+        def look(view: ClusterView) -> tuple[JobRuns | None, int, dict[bytes, bytes]]:
             partition = partition_of(job_id, len(view.mirrors))
-            return lookup.open_course(view, job_id, time.time()), partition, view.archive_index(partition)
+            return lookup.open_job_runs(view, job_id, time.time()), partition, view.archive_index(partition)
 
         with suppress(StreamperfError, TimeoutError):
             course, partition, index = await self.ask_view(look)
@@ -99,13 +99,13 @@ class Sources:
                 return course
             fetching = lookup.archived_job(self.settings, partition, index, job_id)
             if job := await asyncio.wait_for(fetching, ARCHIVE_PATIENCE):
-                return await asyncio.to_thread(course_of_job, job)
+                return await asyncio.to_thread(runs_of_job, job)
         return await self._sealed_course(job_id, None)
 
-    async def _sealed_course(self, job_id: str, serial: int | None) -> Course | None:
+    async def _sealed_course(self, job_id: str, serial: int | None) -> JobRuns | None:
         with suppress(NoSinkFolder):
             if sealed := await self.ask_books(lambda books: books.job(job_id, serial)):
-                return await asyncio.to_thread(course_of_sealed, sealed)
+                return await asyncio.to_thread(runs_of_sealed, sealed)
         return None
 
     async def _id_of(self, number: str) -> str | None:

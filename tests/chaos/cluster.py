@@ -13,7 +13,7 @@ from streamperf.kafka.control import end_input
 from streamperf.kafka.topics import ensure_topics
 from streamperf.local.child import Child
 from streamperf.local.supervisor import command_line, environment
-from streamperf.reports.status import wait_until_caught_up
+from streamperf.query.status.report import wait_until_caught_up
 from tests.chaos.clients import Flow, Follower, Listener, records_of, send
 from tests.oracle.books import Books
 from tests.oracle.check import agree, check_folder, check_topics

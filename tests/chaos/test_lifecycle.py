@@ -8,7 +8,7 @@ import psutil
 
 from streamperf.health import STALLED_EXIT_STATUS
 from streamperf.local.ports import free_port
-from streamperf.reports.status import take_status
+from streamperf.query.status.report import take_status
 from tests.chaos import faults
 from tests.oracle.streams import START
 from tests.support import wait_for

@@ -12,9 +12,9 @@ from streamperf.model.intake import decode_events
 from streamperf.model.journal import JournalEntry
 from streamperf.model.limits import MAX_CORES, MAX_INT, MAX_VALUE_BYTES
 from streamperf.model.rejects import rejected
-from streamperf.sink.books import Books
 from streamperf.sink.files import ACCOUNTING, GWF
 from streamperf.sink.folder import Folder
+from streamperf.sink.reader import FolderReader
 from tests.core.rig import JOB_IDLE, T0, Rig, event
 
 TEXTS = ["a", "0", "\0", ":\t\r\n\u2028\x85", "é" * 512, "\x01" * 1024, "²", "9" * 1024, 7, -MAX_INT]
@@ -105,7 +105,7 @@ def test_extreme_values_pass_through_a_worker_the_rollup_and_the_sink(seed, enco
     for name, comment, separator, fields in ((ACCOUNTING, b"#", b":", 45), (GWF, b"#", b"\t", 29)):
         rows = [row for row in (tmp_path / name).read_bytes().splitlines() if not row.startswith(comment)]
         assert {row.count(separator) + 1 for row in rows} == {fields}
-    with Books(tmp_path) as books:
+    with FolderReader(tmp_path) as books:
         assert next(books.windows(0, 2 * T0, 2 * T0)).value == rig.counters
 
 

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from streamperf.core.jobs import Waits
 from streamperf.core.partition import Partition
+from streamperf.local.in_process import InProcessCluster
 from streamperf.model.codec import ENCODERS
 from streamperf.model.intake import parse_event
-from streamperf.pipeline.simulated import SimulatedCluster
 from streamperf.settings import Settings
 from streamperf.sink.folder import Folder
 from tests.oracle import facts
@@ -43,7 +43,7 @@ class Trial:
 
     def __init__(self, settings):
         self.settings = settings
-        self.cluster = SimulatedCluster(settings, LATER)
+        self.cluster = InProcessCluster(settings, LATER)
         self.subscriber = Subscriber()
         self.journal = []
         self._changelogs = [{} for _ in self.cluster.partitions]

@@ -10,9 +10,9 @@ import msgspec
 
 from streamperf.formats.reading import Problem, ReadOptions
 from streamperf.importing.checking import check_events
+from streamperf.local.in_process import InProcessCluster
 from streamperf.model.codec import decode_record
 from streamperf.model.records import AttemptRecord, JobPerf
-from streamperf.pipeline.simulated import SimulatedCluster
 from streamperf.settings import Settings
 
 
@@ -37,7 +37,7 @@ def clean(reader, text, **options):
 def books(*imports):
     """The latest records after these imports, each of which is sealed before the next. None may conflict."""
     jobs, attempts = {}, {}
-    with closing(SimulatedCluster(Settings(partitions=2), time.time())) as cluster:
+    with closing(InProcessCluster(Settings(partitions=2), time.time())) as cluster:
         for events in imports:
             cluster.apply(events)
             for checkpoint in cluster.end_input(time.time()):

@@ -9,14 +9,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamperf.errors import InvalidEvent
-from streamperf.formats import awe, nextflow, sacct
+from streamperf.formats import awe, nextflow
 from streamperf.formats.reading import Problem, ReadOptions, UnreadableFile
+from streamperf.formats.slurm import sacct
 from streamperf.formats.slurm.jobcomp import message_events
 from streamperf.importing.checking import check_events
 from tests.formats import test_nextflow as trace
 from tests.formats.awe.samples import CLIENT_LOG, PERF, SERVER_LOG
-from tests.formats.sacct.dumps import PENDING, REQUEUED, RERUN, dump
 from tests.formats.slurm.messages import FINISHED, message
+from tests.formats.slurm.sacct.dumps import PENDING, REQUEUED, RERUN, dump
 
 SAMPLES = [
     (

@@ -6,9 +6,9 @@ from contextlib import closing
 from streamperf.formats import gwf
 from streamperf.formats.reading import Problem, ReadOptions, Row
 from streamperf.importing.checking import check_events
+from streamperf.local.in_process import InProcessCluster
 from streamperf.model.codec import decode_record
 from streamperf.model.records import AttemptRecord
-from streamperf.pipeline.simulated import SimulatedCluster
 from streamperf.settings import Settings
 
 SWF_HEADER = ["; Computer: Test", "; UnixStartTime: 1600000000", "; MaxProcs: 8"]
@@ -33,7 +33,7 @@ def read(module, lines, **options):
 
 
 def sealed_records(events):
-    with closing(SimulatedCluster(Settings(partitions=1), time.time())) as cluster:
+    with closing(InProcessCluster(Settings(partitions=1), time.time())) as cluster:
         cluster.apply(events)
         journals = [checkpoint.journal for checkpoint in cluster.end_input(time.time())]
     assert not any(journal.rejected for journal in journals)

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 import msgpack
 import msgspec
 
-from streamperf.sink.books import Books as SinkBooks
+from streamperf.sink.reader import FolderReader
 from tests.oracle import tables
 
 TABLES = ("work-perf", "task-perf", "job-perf")
@@ -67,7 +67,7 @@ def check_topics(books, subscriber, timely):
 
 
 def check_folder(books, out, timely):
-    with SinkBooks(out) as sink:
+    with FolderReader(out) as sink:
         for length in (60, 420):
             expected = books.windows(length)
             found = sink.windows(expected[0]["start"], expected[-1]["end"], length)

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from streamperf.errors import NewerFormat, StreamperfError
 from streamperf.sink import files
-from streamperf.sink.books import Books
+from streamperf.sink.booking import HEADERS
 from streamperf.sink.database import CannotWrite, Origin
 from streamperf.sink.files import FILES
 from streamperf.sink.folder import Folder
-from streamperf.sink.ledger import HEADERS
+from streamperf.sink.reader import FolderReader
 from tests.sink.entries import T0, contents, data_lines, lines, whole_jobs, write
 
 BATCHES = [whole_jobs("a", "b"), whole_jobs("c", "d", "e"), whole_jobs("f")]
@@ -80,7 +80,7 @@ def test_a_crash_at_any_step_repeats_loses_and_takes_back_nothing(tmp_path, clea
     resume(tmp_path)
     assert contents(tmp_path) == clean
     assert all(clean[name].startswith(seen[name]) for name in FILES)
-    with Books(tmp_path) as books:
+    with FolderReader(tmp_path) as books:
         assert next(books.windows(T0, T0 + 60, 60)).value["jobs"]["finished"] == 6
 
 
@@ -224,7 +224,7 @@ def test_files_without_their_database_are_left_alone(tmp_path):
     assert os.listdir(tmp_path) == ["accounting"]
 
 
-@pytest.mark.parametrize("opener", [Folder, Books])
+@pytest.mark.parametrize("opener", [Folder, FolderReader])
 def test_a_newer_or_damaged_database_is_refused(tmp_path, opener):
     write(tmp_path)
     with closing(sqlite3.connect(tmp_path / "sink.db")) as db:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from streamperf.model.journal import JournalEntry
 from streamperf.sink import history
-from streamperf.sink.books import BadQuery, Books
+from streamperf.sink.reader import BadQuery, FolderReader
 from tests.sink.entries import T0, write
 
 MONTH = history.SPANS[-1]
@@ -44,7 +44,7 @@ def test_any_window_equals_a_direct_sweep_of_the_steps(batches, start, length, c
 def test_every_window_lists_every_pool_that_was_ever_used(tmp_path):
     later = [delta(T0 + 3 * MONTH, 0, 4, "allocation:bio"), delta(T0 + MONTH, 0, 10**6, "weight:phys")]
     write(tmp_path, JournalEntry(deltas=later))
-    with Books(tmp_path) as books:
+    with FolderReader(tmp_path) as books:
         assert list(next(books.windows(T0, T0 + 60, 60)).value["pools"]) == ["bio", "phys"]
 
 
@@ -52,14 +52,14 @@ def test_steps_that_are_taken_back_leave_no_trace(tmp_path):
     wrong = [(60, "allocation:typo", 2, 120, 0, 1)]
     undone = [(60, "allocation:typo", -2, -120, 0, -1), delta(T0, 0, 1), delta(T0 + 600, 0, -1)]
     write(tmp_path, JournalEntry(deltas=wrong), JournalEntry(deltas=undone))
-    with Books(tmp_path) as books:
+    with FolderReader(tmp_path) as books:
         assert (books.pools(), books.extent()) == ([], (T0, T0 + 600))
 
 
 def test_sums_past_64_bits_stay_exact(tmp_path):
     weights = [(T0, f"weight:{pool}", 2**62, 2**62, 0, 1) for pool in "aab"]
     write(tmp_path, JournalEntry(deltas=[*weights, delta(T0, 0, 300, "cores.online")]))
-    with Books(tmp_path) as books:
+    with FolderReader(tmp_path) as books:
         pools = next(books.windows(0, 700 * MONTH, 700 * MONTH)).value["pools"]
     assert {pool: counters["guarantee"] for pool, counters in pools.items()} == {"a": 200, "b": 100}
 
@@ -75,7 +75,7 @@ def test_the_machines_size_is_the_most_cores_it_ever_had(tmp_path):
     write(
         tmp_path, JournalEntry(deltas=[delta(T0 + at, 0, cores, f"cores.{key}") for at, cores, key in steps])
     )
-    with Books(tmp_path) as books:
+    with FolderReader(tmp_path) as books:
         assert books.most_cores() == 12
 
 
@@ -84,5 +84,5 @@ def test_the_machines_size_is_the_most_cores_it_ever_had(tmp_path):
 )
 def test_a_range_that_is_not_whole_minutes_is_refused(tmp_path, span):
     write(tmp_path)
-    with Books(tmp_path) as books, pytest.raises(BadQuery):
+    with FolderReader(tmp_path) as books, pytest.raises(BadQuery):
         books.windows(*span)

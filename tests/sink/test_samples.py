@@ -7,10 +7,10 @@ import pytest
 from streamperf.errors import NewerFormat
 from streamperf.model.codec import decode_record, encode_msgpack
 from streamperf.model.journal import JournalEntry
-from streamperf.sink.books import Books
 from streamperf.sink.database import Gap
 from streamperf.sink.files import FILES
 from streamperf.sink.progress import PROGRESS_VERSION, SinkProgress
+from streamperf.sink.reader import FolderReader
 from tests.sink.entries import T0, attempt, lines, write
 from tests.support import ROOT
 
@@ -22,7 +22,7 @@ def test_a_version_1_folder_that_stopped_in_a_commit_is_finished_and_continued(t
     state = write(tmp_path, JournalEntry(attempts=[attempt("b", revision=2, wallclock=30)]))
     assert (state.origin.cluster, state.offsets, state.corrected["accounting"]) == ("streamperf", {0: 3}, 2)
     assert [len(lines(tmp_path / name)) for name in FILES] == [2] * 4
-    with Books(tmp_path) as books:
+    with FolderReader(tmp_path) as books:
         assert [job.job for job in books.jobs(owner="ana").jobs] == ["b", "a"]
         assert [record.wallclock for record in books.job("a").attempts] == [20]
         assert next(books.windows(T0, T0 + 60, 60)).mean["jobs"]["finished"] == 1.5

@@ -21,14 +21,14 @@ from streamperf.kafka.topics import ensure_topics
 from streamperf.local.broker import LocalKafka
 from streamperf.model.codec import encode_msgpack
 from streamperf.model.journal import JournalEntry
-from streamperf.reports.status import take_status
+from streamperf.query.status.report import take_status
 from streamperf.settings import Settings
 from streamperf.sink.backup import back_up
-from streamperf.sink.books import Books
 from streamperf.sink.database import Gap
 from streamperf.sink.files import FILES
 from streamperf.sink.folder import Folder
 from streamperf.sink.journal import JournalReader
+from streamperf.sink.reader import FolderReader
 from streamperf.sink.service import Sink
 from tests.sink.entries import attempt, lines, whole_jobs
 from tests.support import streamperf
@@ -139,7 +139,7 @@ async def test_a_loss_to_retention_stops_the_sink_until_it_is_accepted(settings,
     await drain(settings, tmp_path, {0: 5}, accept_gaps=True)
     assert jobs_in(tmp_path) == ["after", "read"]
     assert "1 journal records" in (await finding(settings, "journal_lost")).message
-    with Books(tmp_path) as books:
+    with FolderReader(tmp_path) as books:
         assert books.state.gaps == [Gap(0, 1, 2)]
     assert "incomplete" in streamperf("counters", "--out", tmp_path, check=True).stderr
 

@@ -69,7 +69,7 @@ def command(
 
     --from, --to and --window are multiples of 60 seconds. Times are printed in UTC.
     """
-    from streamperf.sink.books import Books
+    from streamperf.sink.reader import FolderReader
 
     if as_json and as_csv:
         raise click.UsageError("Give --json or --csv, not both.")
@@ -84,7 +84,7 @@ def command(
         raise click.UsageError("Only jobs, tasks and work have `entered`.")
     measures = (measure,) if measure else MEASURES
 
-    with Books(sink_folder(out, settings)) as books:
+    with FolderReader(sink_folder(out, settings)) as books:
         if books.caveat:
             click.echo(f"warning: {books.caveat}", err=True)
         span = _span(books.extent(), start, end, window)
@@ -143,7 +143,7 @@ def _json(windows: Iterable["Window"], measures: tuple[str, ...], groups: tuple[
 
 
 def _csv(windows: Iterable["Window"], measures: tuple[str, ...], groups: tuple[str, ...]) -> Iterator[str]:
-    from streamperf.reports.export_cells import csv_lines
+    from streamperf.formats.cells import csv_lines
 
     rows = ({"start": w.start, "end": w.end} | _flat(_chosen(w, measures, groups)) for w in windows)
     first = next(rows)

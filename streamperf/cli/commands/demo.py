@@ -47,10 +47,10 @@ def command(out: Path, seconds: int, seed: int, http_port: int | None) -> None:
     import logging
     import signal
 
+    from streamperf.cli.render.columns import Columns
     from streamperf.local.demo import demo_stack, play
     from streamperf.local.ports import free_port
     from streamperf.local.simulation import CORES_PER_NODE, NODES
-    from streamperf.reports.live.columns import Columns
 
     logging.basicConfig(format="%(message)s")
     logging.getLogger("streamperf").setLevel(logging.INFO)
@@ -70,7 +70,7 @@ def _say(message: str) -> None:
 
 
 def _report(out: Path) -> None:
-    from streamperf.reports.qacct.report import usage_report
+    from streamperf.qacct.report import usage_report
 
     click.echo(f"\nSimulated usage by owner\n\n{usage_report(out / 'accounting')}\nFiles\n")
     width = len(str(out / max(_FILES, key=len)))

@@ -89,9 +89,9 @@ def command(
     """
     import logging
 
-    from streamperf.client import wrap
-    from streamperf.client.allocation import find_allocation
-    from streamperf.client.process import exit_like
+    from streamperf.client.measure import command as wrap
+    from streamperf.client.measure.allocation import find_allocation
+    from streamperf.client.measure.process import exit_like
 
     found = find_allocation(os.environ)
     if job is None and found.job is None:

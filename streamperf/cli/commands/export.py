@@ -37,7 +37,7 @@ def command(
     file: Path | None,
 ) -> None:
     """Write the latest revision of every attempt, sorted by submit time."""
-    from streamperf.reports.export import Selection, open_export
+    from streamperf.export.files import Selection, open_export
     from streamperf.sink.files import is_the_sinks
 
     folder = sink_folder(out, settings)

@@ -19,8 +19,8 @@ def command(settings: Settings, as_json: bool) -> None:
     """
     import json
 
-    from streamperf.client.spool import Spool
-    from streamperf.client.transport import Transport
+    from streamperf.client.publish.spool import Spool
+    from streamperf.client.publish.transport import Transport
 
     spool = Spool(settings)
     with closing(Transport(settings)) as transport:

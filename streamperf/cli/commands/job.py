@@ -28,18 +28,18 @@ def command(
     import asyncio
     import time
 
+    from streamperf.cli.render.jobs import explanation_lines
+    from streamperf.cli.render.terminal import json_line
     from streamperf.formats.awe import to_awe
-    from streamperf.reports.live import lookup
-    from streamperf.reports.live.explain import explain
-    from streamperf.reports.live.printing import explanation_lines
-    from streamperf.reports.live.terminal import json_line
-    from streamperf.sink.books import Books
+    from streamperf.query import lookup
+    from streamperf.query.explain import explain
+    from streamperf.sink.reader import FolderReader
 
     def say(message: str) -> None:
         click.echo(printable(message), err=True)
 
     if out:
-        with Books(out) as books:
+        with FolderReader(out) as books:
             course, others = lookup.find_sealed_job(books, name)
     else:
         course, others = asyncio.run(lookup.find_job(settings, name))

@@ -56,9 +56,11 @@ def command(settings: Settings, limit: int | None, out: Path | None, as_json: bo
     from contextlib import ExitStack
     from itertools import islice
 
-    from streamperf.reports.live import listing, lookup, printing, terminal
-    from streamperf.reports.live.rows import JobRow
-    from streamperf.sink.books import Books
+    from streamperf.cli.render import jobs as printing
+    from streamperf.cli.render import terminal
+    from streamperf.query import listing, lookup
+    from streamperf.query.rows import JobRow
+    from streamperf.sink.reader import FolderReader
 
     wanted = listing.JobFilter(**filters)
     if not wanted.states():
@@ -71,7 +73,7 @@ def command(settings: Settings, limit: int | None, out: Path | None, as_json: bo
 
     with ExitStack() as stack:
         if out:
-            books = stack.enter_context(Books(out))
+            books = stack.enter_context(FolderReader(out))
             rows: Iterator[JobRow] = listing.sealed_jobs(books, wanted)
             caveat = books.caveat
         else:

@@ -39,8 +39,8 @@ def command(
     import math
     import socket
 
-    from streamperf.client.node import report_until_stopped, usable_cores
-    from streamperf.client.publisher import Publisher
+    from streamperf.client.publish.node import report_until_stopped, usable_cores
+    from streamperf.client.publish.publisher import Publisher
 
     if math.isnan(heartbeat):
         raise click.BadParameter("nan is not a number of seconds", param_hint="--heartbeat")

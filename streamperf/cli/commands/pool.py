@@ -18,7 +18,7 @@ def command(settings: Settings, name: str, weight: float) -> None:
 
     The pool is guaranteed its weight's share of the online cores. Work counts toward it through the attr `pool`.
     """
-    from streamperf.client.publisher import Publisher
+    from streamperf.client.publish.publisher import Publisher
 
     with Publisher(settings=settings, timeout=settings.connect_timeout) as publisher:
         publisher.pool_weight(name, weight)

@@ -14,8 +14,8 @@ from streamperf.settings import Settings
 from streamperf.text import printable
 
 if TYPE_CHECKING:
-    from streamperf.reports.qacct.query import Period
-    from streamperf.reports.qacct.report import Style
+    from streamperf.qacct.query import Period
+    from streamperf.qacct.report import Style
 
 
 @click.command(
@@ -56,9 +56,9 @@ def command(
       -m                       Leave out the records of parallel tasks.
       -f FILE...               Read these, not the sink's file or $SGE_ROOT's.
     """
-    from streamperf.reports.qacct.arguments import USAGE, parse_arguments
-    from streamperf.reports.qacct.files import default_file, with_rotated
-    from streamperf.reports.qacct.report import report
+    from streamperf.qacct.arguments import USAGE, parse_arguments
+    from streamperf.qacct.files import default_file, with_rotated
+    from streamperf.qacct.report import report
 
     if as_json and as_csv:
         raise click.UsageError("Choose one of --json and --csv.")

@@ -28,7 +28,7 @@ def command(
     import signal
 
     from streamperf.importing.importer import Importer
-    from streamperf.pipeline import run
+    from streamperf.local import run
 
     def say(message: str) -> None:
         click.echo(message, err=True)

@@ -38,7 +38,7 @@ def command(settings: Settings, topics: tuple[str, ...], source: str | None, hea
     """
     import uvloop
 
-    from streamperf.bridges.slurm import SlurmFeed, run_bridge
+    from streamperf.importing.slurm_topic import SlurmFeed, run_bridge
 
     start_log("slurm")
     uvloop.run(run_bridge(settings, SlurmFeed(topics, source), health))

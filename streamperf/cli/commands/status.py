@@ -12,7 +12,7 @@ from streamperf.settings import Settings
 from streamperf.text import printable
 
 if TYPE_CHECKING:
-    from streamperf.reports.status_findings import Status
+    from streamperf.query.status.findings import Status
 
 
 @click.command(epilog="Example: streamperf status --wait 60")
@@ -32,7 +32,7 @@ def command(settings: Settings, wait: float | None, as_json: bool) -> None:
     import asyncio
 
     from streamperf.model.codec import encode_json
-    from streamperf.reports.status import take_status
+    from streamperf.query.status.report import take_status
 
     caught_up = wait is not None and _wait(settings, wait)
     status = asyncio.run(take_status(settings))
@@ -46,7 +46,7 @@ def _wait(settings: Settings, seconds: float) -> bool:
     from rich.console import Console
     from rich.text import Text
 
-    from streamperf.reports.status import wait_until_caught_up
+    from streamperf.query.status.report import wait_until_caught_up
 
     try:
         with Console(stderr=True).status("waiting") as spinner:
@@ -58,7 +58,7 @@ def _wait(settings: Settings, seconds: float) -> bool:
 
 
 def _lines(status: "Status") -> Iterator[str]:
-    from streamperf.reports.status_findings import age
+    from streamperf.query.status.findings import age
 
     yield f"cluster   {status.cluster} at {status.broker}: {'ok' if status.ok else 'NOT OK'}"
     if status.partitions:

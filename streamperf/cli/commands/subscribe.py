@@ -48,8 +48,8 @@ def command(
 
     import sys
 
-    from streamperf.client.lines import print_lines
-    from streamperf.client.subscriber import subscribe
+    from streamperf.client.subscribe.lines import print_lines
+    from streamperf.client.subscribe.subscriber import subscribe
 
     records = subscribe(
         name, settings=settings, group=group, from_start=from_start, until_end=until_end, deletions=deletions

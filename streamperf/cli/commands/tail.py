@@ -54,10 +54,10 @@ def command(
 
     from msgspec.structs import replace
 
-    from streamperf.reports.live.columns import Columns
-    from streamperf.reports.live.present import Present
-    from streamperf.reports.live.tail import tail_counters, tail_windows
-    from streamperf.reports.live.terminal import json_line
+    from streamperf.cli.render.columns import Columns
+    from streamperf.cli.render.terminal import json_line
+    from streamperf.query.present import Present
+    from streamperf.query.tail import tail_counters, tail_windows
 
     if math.isnan(interval):
         raise click.UsageError("--interval must be a number of seconds.")

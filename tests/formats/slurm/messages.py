@@ -1,4 +1,4 @@
-"""Messages as Slurm's jobcomp/kafka plugin builds them, for the job of `tests.formats.sacct.dumps`."""
+"""Messages as Slurm's jobcomp/kafka plugin builds them, for the job of `tests.formats.slurm.sacct.dumps`."""
 
 import json
 

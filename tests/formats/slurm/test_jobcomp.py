@@ -6,8 +6,8 @@ from streamperf.errors import InvalidEvent
 from streamperf.formats.slurm.jobcomp import message_events
 from streamperf.importing.checking import check_events
 from tests.formats.books import books, kinds
-from tests.formats.sacct import dumps
 from tests.formats.slurm.messages import FINISHED, STARTED, message
+from tests.formats.slurm.sacct import dumps
 
 RERUN = (
     FINISHED | {f"@{key.lower()}": dumps.RERUN[key] for key in ("Submit", "Start", "End")} | {"elapsed": 300}

@@ -1,1 +1,0 @@
-"""Roles that turn the Kafka topics of other systems into events."""

@@ -1,0 +1,1 @@
+"""The read model's values as text for a terminal."""

@@ -1,0 +1,1 @@
+"""Running a block or a command as a workunit, and measuring it."""

@@ -1,0 +1,1 @@
+"""Sending events: the publishers, their queue and the spool."""

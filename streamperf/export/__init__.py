@@ -1,0 +1,1 @@
+"""The books as one file, in the formats of other tools."""

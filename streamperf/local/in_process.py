@@ -1,0 +1,64 @@
+"""The workers' core over several partitions, in one process and without Kafka."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from streamperf.core.jobs import Waits
+from streamperf.core.partition import Checkpoint, Partition
+from streamperf.core.timers import Clock
+from streamperf.kafka.placement import partition_of
+from streamperf.model.codec import ENCODERS
+from streamperf.model.events import Event, event_key
+from streamperf.model.rejects import rejected
+from streamperf.settings import Settings
+
+
+class InProcessCluster:
+    """Time passes only through `advance`."""
+
+    def __init__(self, settings: Settings, now: float) -> None:
+        waits = Waits(settings.grace, settings.job_idle, settings.remember)
+        self._source = settings.topic("events")
+        self.partitions = [
+            Partition(waits, Clock(arrival=now), ENCODERS[settings.encoding], {})
+            for _ in range(settings.partitions)
+        ]
+        # A nameless database lives in a temporary file, so sealed jobs take no memory.
+        self._archive = sqlite3.connect("")
+        self._archive.execute("CREATE TABLE jobs (id TEXT PRIMARY KEY, job BLOB)")
+
+    def close(self) -> None:
+        self._archive.close()
+
+    def apply(self, events: Iterable[Event]) -> None:
+        placed: defaultdict[int, list[Event]] = defaultdict(list)
+        for event in events:
+            placed[partition_of(event_key(event), len(self.partitions))].append(event)
+        for number, own in placed.items():
+            partition = self.partitions[number]
+            for job_id in partition.unknown_jobs(own):
+                for (job,) in self._archive.execute("SELECT job FROM jobs WHERE id = ?", (job_id,)):
+                    partition.revive(job)
+            for refusal in partition.apply(own):
+                partition.reject(
+                    rejected(refusal._replace(position=None), partition.clock.arrival, self._source)
+                )
+
+    def advance(self, seconds: float) -> None:
+        for partition in self.partitions:
+            partition.clock.reading += seconds
+            partition.clock.arrival += seconds
+
+    def checkpoints(self) -> Iterator[Checkpoint]:
+        """Take checkpoints until no partition has anything due."""
+        for partition in self.partitions:
+            while partition.is_due():
+                checkpoint = partition.checkpoint()
+                self._archive.executemany("REPLACE INTO jobs VALUES (?, ?)", checkpoint.archive.items())
+                yield checkpoint
+
+    def end_input(self, now: float) -> Iterator[Checkpoint]:
+        for partition in self.partitions:
+            partition.end_input(now)
+        return self.checkpoints()

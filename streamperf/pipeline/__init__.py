@@ -1,1 +1,0 @@
-"""Files through the whole pipeline, with Kafka or without."""

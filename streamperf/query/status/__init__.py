@@ -1,0 +1,1 @@
+"""How a cluster is doing, and what to do about it."""

@@ -1,1 +1,0 @@
-"""Reports: status, qacct, job breakdowns and exports."""
