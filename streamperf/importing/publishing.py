@@ -15,12 +15,13 @@ from streamperf.importing.bookmarks import BOOKMARK_VERSION, Bookmark
 from streamperf.importing.importer import Importer
 from streamperf.kafka.connection import explaining_silence, open_consumer, open_producer
 from streamperf.kafka.pieces import split
-from streamperf.kafka.placement import RECORD_TARGET_BYTES, partition_of
+from streamperf.kafka.placement import partition_of
 from streamperf.kafka.records import Record, read_between, send_records
 from streamperf.kafka.topics import ensure_topics
 from streamperf.model.codec import ENCODERS, decode_record, encode_json, encode_msgpack
 from streamperf.model.events import Event, event_key, event_topic
 from streamperf.model.journal import JournalEntry
+from streamperf.model.packing import pack_events
 from streamperf.settings import Settings
 
 # Tells the sink that a journal record stands alone, even between the pieces of a worker's entry.
@@ -62,21 +63,13 @@ def batch_records(batch: Batch, settings: Settings, partitions: int) -> Iterator
             for event in events:
                 placed[event_topic(event), partition_of(event_key(event), partitions)].append(event)
     for (topic, partition), together in placed.items():
-        for value in _packed(together):
-            yield Record(topic, partition, value)
+        for pack in pack_events(together):
+            yield Record(topic, partition, pack.value)
     for bad in batch.rejected:
         partition = partition_of(bad.source, partitions)
         (entry,) = split(encode_msgpack(JournalEntry(rejected=[bad])))
         yield Record("journal", partition, entry, JOURNAL_KEY)
         yield Record("rejected", partition, ENCODERS[settings.encoding](bad))
-
-
-def _packed(events: list[Event]) -> list[bytes]:
-    """Encoding a list whole is much faster than event by event, so it is halved until it fits."""
-    value = encode_msgpack(events)
-    if len(value) <= RECORD_TARGET_BYTES or len(events) == 1:
-        return [value]
-    return _packed(events[: len(events) // 2]) + _packed(events[len(events) // 2 :])
 
 
 def _bookmark_key(path: str, source: str | None) -> bytes:
