@@ -2,12 +2,12 @@
 
 import functools
 from collections.abc import Callable
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import click
 
+from streamperf.model.times import parse_time
 from streamperf.settings import Settings, load_settings
 
 
@@ -46,14 +46,9 @@ class Time(click.ParamType):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
         try:
-            seconds = float(value)
-        except ValueError:
-            try:
-                seconds = datetime.fromisoformat(value).timestamp()
-            except (ValueError, OverflowError):
-                self.fail(
-                    f"{value!r} is neither Unix seconds nor ISO 8601, such as 2026-01-31T12:00Z", param, ctx
-                )
+            seconds = parse_time(value, None)
+        except ValueError as error:
+            self.fail(f"{value!r} {error}", param, ctx)
         if not 0 <= seconds < 1e11:
             self.fail(f"{value!r} is out of range: give seconds since 1970, not milliseconds", param, ctx)
         return seconds

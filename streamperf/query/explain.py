@@ -1,17 +1,20 @@
 """Where a job's time went: phases by task, retries, stragglers, and use against what was held."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from statistics import median_low
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from streamperf.query.job_runs import JobRuns, Run, Workunit
-from streamperf.query.rows import JobRow, State
+from streamperf.query.job_detail import AttemptDetail, JobDetail, Span, Workunit
+from streamperf.query.summaries import JobRow, State
 
 # A straggler takes this many times its task's median, and at least a second more, among three or more.
 STRAGGLER_RATIO = 2.0
 MAX_LISTED = 100
+_SUMMED_AS = {"running": "compute", "failed": "compute"}
 
 
 class Phases(Struct, gc=False):
@@ -58,7 +61,7 @@ class TaskTimes(Struct, kw_only=True, gc=False):
     use: Use
 
 
-class Setback(Struct, kw_only=True, gc=False):
+class Failure(Struct, kw_only=True, gc=False):
     """An attempt that failed, was lost, or was tried again."""
 
     task: str
@@ -98,18 +101,31 @@ class Explanation(Struct, kw_only=True):
     tasks: list[TaskTimes]
     retries: int
     causes: dict[str, int]
-    setbacks: list[Setback]
+    setbacks: list[Failure]
     straggling: int
     stragglers: list[Straggler]
     slow_hosts: list[SlowHost]
 
 
-def explain(course: JobRuns, now: float) -> Explanation:
+class Workunits(Struct):
+    workunits: list[Workunit]
+    total: int
+    next: int | None
+    time: float
+
+
+def page_of_workunits(detail: JobDetail, now: float, task: str | None, after: int, limit: int) -> Workunits:
+    works, stop = [work for work in detail.workunits if task in (None, work.task)], after + limit
+    page = [replace(work, spans=list(spans_of(work, now))) for work in works[after:stop]]
+    return Workunits(page, len(works), stop if stop < len(works) else None, now)
+
+
+def explain(detail: JobDetail, now: float) -> Explanation:
     by_task = defaultdict(list)
-    for work in course.workunits:
+    for work in detail.workunits:
         by_task[work.task].append(work)
     tasks, stragglers = [], []
-    for name, span in course.tasks.items():
+    for name, span in detail.tasks.items():
         works = by_task[name]
         last = [(work, work.attempts[-1]) for work in works if work.attempts]
         times = [_seconds(run, now) for _, run in last if run.status == "finished"]
@@ -128,15 +144,15 @@ def explain(course: JobRuns, now: float) -> Explanation:
         if median is not None and len(last) >= 3:
             stragglers += _stragglers(last, median, now)
     stragglers.sort(key=lambda slow: slow.median - slow.seconds)
-    setbacks = [setback for work in course.workunits for setback in _setbacks(work, now)]
-    hosts = Counter(work.attempts[-1].host for work in course.workunits if work.attempts)
+    setbacks = [setback for work in detail.workunits for setback in _failures(work, now)]
+    hosts = Counter(work.attempts[-1].host for work in detail.workunits if work.attempts)
     slow_hosts = Counter(slow.host for slow in stragglers).most_common(MAX_LISTED)
     return Explanation(
-        job=course.row,
-        attrs=course.attrs,
+        job=detail.row,
+        attrs=detail.attrs,
         time=now,
-        phases=_phases(course.workunits, now),
-        use=_use(course.workunits, now),
+        phases=_phases(detail.workunits, now),
+        use=_use(detail.workunits, now),
         tasks=tasks,
         retries=sum(setback.retried for setback in setbacks),
         causes=dict(Counter(setback.cause for setback in setbacks).most_common(MAX_LISTED)),
@@ -147,37 +163,48 @@ def explain(course: JobRuns, now: float) -> Explanation:
     )
 
 
-def _seconds(run: Run, now: float) -> float:
+def _seconds(run: AttemptDetail, now: float) -> float:
     if run.start is None:
         return run.wallclock or run.stage_in + (run.compute or 0) + run.stage_out
     return max(0.0, (now if run.end is None else run.end) - run.start)
 
 
+def spans_of(work: Workunit, now: float) -> Iterator[Span]:
+    """What a timeline draws, and what `Phases` sums."""
+    waiting_since = work.queued
+    for run in work.attempts:
+        seconds = _seconds(run, now)
+        at = run.start if run.start is not None else (run.end or now) - seconds
+        if waiting_since is not None and waiting_since < at:
+            yield Span("queue", waiting_since, at)
+        waiting_since = run.end
+        if run.status == "lost" or _is_retried(work, run):
+            yield Span("lost", at, at + seconds)
+            continue
+        rest = max(0.0, seconds - run.stage_in - run.stage_out)
+        compute = rest if run.compute is None else run.compute
+        computing = {"finished": "compute", "running": "running"}.get(run.status, "failed")
+        parts = {
+            "stage_in": run.stage_in,
+            computing: compute,
+            "other": rest - compute,
+            "stage_out": run.stage_out,
+        }
+        for phase, length in parts.items():
+            if length > 0 or phase == computing:
+                yield Span(phase, at, at := at + length)  # type: ignore[arg-type]
+    if waiting_since is not None and (work.end is None or not work.attempts):
+        yield Span("queue", waiting_since, max(waiting_since, now if work.end is None else work.end))
+
+
 def _phases(works: list[Workunit], now: float) -> Phases:
-    phases = Phases()
-    for work in works:
-        waiting_since = work.queued
-        for run in work.attempts:
-            seconds = _seconds(run, now)
-            start = run.start if run.start is not None else (run.end or now) - seconds
-            if waiting_since is not None:
-                phases.queue += max(0.0, start - waiting_since)
-            waiting_since = run.end
-            if run.status == "lost" or _is_retried(work, run):
-                phases.lost += seconds
-                continue
-            rest = max(0.0, seconds - run.stage_in - run.stage_out)
-            compute = rest if run.compute is None else run.compute
-            phases.stage_in += run.stage_in
-            phases.compute += compute
-            phases.stage_out += run.stage_out
-            phases.other += max(0.0, rest - compute)
-        if waiting_since is not None and (work.end is None or not work.attempts):
-            phases.queue += max(0.0, (now if work.end is None else work.end) - waiting_since)
-    return Phases(*(round(getattr(phases, name), 3) for name in Phases.__struct_fields__))
+    sums: defaultdict[str, float] = defaultdict(float)
+    for span in (span for work in works for span in spans_of(work, now)):
+        sums[_SUMMED_AS.get(span.phase, span.phase)] += span.end - span.start
+    return Phases(**{phase: round(seconds, 3) for phase, seconds in sums.items()})
 
 
-def _is_retried(work: Workunit, run: Run) -> bool:
+def _is_retried(work: Workunit, run: AttemptDetail) -> bool:
     """Another attempt followed, or the workunit waits for one."""
     return run is not work.attempts[-1] or (run.end is not None and work.end is None)
 
@@ -197,7 +224,7 @@ def _use(works: list[Workunit], now: float) -> Use:
     return use
 
 
-def _stragglers(last: list[tuple[Workunit, Run]], median: float, now: float) -> list[Straggler]:
+def _stragglers(last: list[tuple[Workunit, AttemptDetail]], median: float, now: float) -> list[Straggler]:
     return [
         Straggler(
             task=work.task,
@@ -213,9 +240,9 @@ def _stragglers(last: list[tuple[Workunit, Run]], median: float, now: float) -> 
     ]
 
 
-def _setbacks(work: Workunit, now: float) -> list[Setback]:
+def _failures(work: Workunit, now: float) -> list[Failure]:
     return [
-        Setback(
+        Failure(
             task=work.task,
             rank=work.rank,
             attempt=run.attempt,
@@ -229,7 +256,7 @@ def _setbacks(work: Workunit, now: float) -> list[Setback]:
     ]
 
 
-def _cause(run: Run) -> str:
+def _cause(run: AttemptDetail) -> str:
     if run.status == "lost":
         return f"lost: {run.reason}" if run.reason else "lost"
     if run.exit_status:

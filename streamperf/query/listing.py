@@ -2,17 +2,24 @@
 
 import base64
 import heapq
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
+from streamperf.model.codec import decode_record
 from streamperf.model.counters import STATES
-from streamperf.query.rows import JobRow, State, row_of_record
-from streamperf.query.view import ClusterView
-from streamperf.sink.reader import BadQuery, FolderReader
+from streamperf.model.records import JobPerf
+from streamperf.query.cluster import LiveCluster
+from streamperf.query.feed import open_feed
+from streamperf.query.sources import Sources, Unavailable
+from streamperf.query.summaries import JobRow, State, row_of_record
+from streamperf.settings import Settings
+from streamperf.sink.reader import BadQuery, FolderReader, NoSinkFolder
 
 Moment = Annotated[float, Meta(ge=0, lt=1e11)]
 
@@ -61,10 +68,51 @@ class JobFilter(Struct, kw_only=True):
 
 
 class JobList(Struct):
-    """`next` is the `after` of the next page, or null on the last."""
+    """`next` is the `after` of the next page. `warning` says what is missing, while a source cannot be read."""
 
     jobs: list[JobRow]
     next: str | None
+    time: float = 0.0
+    warning: str = ""
+
+
+async def list_jobs(sources: Sources, wanted: JobFilter, after: str = "", limit: int = 100) -> JobList:
+    """Open jobs, the newest first, and then ended ones, the latest first."""
+    now, start = time.time(), read_cursor(after)
+    unsealed: list[JobRow] = []
+    held: Container[str] = ()
+
+    def page_with(sealed: Iterable[JobRow]) -> JobList:
+        # A job that was reopened has its former revision among the sealed.
+        return page_of(unsealed, (row for row in sealed if row.job not in held), limit)
+
+    with suppress(Unavailable):
+        unsealed, held = await sources.ask_cluster(
+            lambda cluster: (unsealed_jobs(cluster, wanted, now, start, limit + 1), cluster.jobs)
+        )
+    warning = sources.kafka_problem and f"Open jobs are missing: {sources.kafka_problem}"
+    if sources.folder is None and (states := wanted.ended_states()):
+        ended = await ended_in_kafka(sources.settings, lambda row: row.state in states and wanted.admits(row))
+        page = page_with(sorted(ended, key=position))
+    else:
+        try:
+            page = await sources.ask_folder(lambda folder: page_with(sealed_jobs(folder, wanted, start)))
+        except NoSinkFolder as error:
+            page, warning = page_with(()), warning or f"Sealed jobs are missing: {error}"
+    return JobList(page.jobs, page.next, now, warning)
+
+
+async def ended_in_kafka(settings: Settings, keep: Callable[[JobRow], bool]) -> list[JobRow]:
+    """The rows that stand in the table `job-perf`."""
+    rows: dict[bytes, JobRow] = {}
+    async with open_feed(settings, "job-perf") as feed:
+        async for _, records in feed.backlog():
+            for record in records:
+                if record.value and keep(row := row_of_record(decode_record(record.value, JobPerf))):
+                    rows[record.key] = row
+                else:
+                    rows.pop(record.key, None)
+    return list(rows.values())
 
 
 def position(row: JobRow) -> Position:
@@ -74,12 +122,16 @@ def position(row: JobRow) -> Position:
 
 
 def unsealed_jobs(
-    view: ClusterView, wanted: JobFilter, now: float, after: Position | None = None, limit: int | None = None
+    cluster: LiveCluster,
+    wanted: JobFilter,
+    now: float,
+    after: Position | None = None,
+    limit: int | None = None,
 ) -> list[JobRow]:
     states = wanted.states()
 
     # A pass for each filter that is given, because the usual question has none and there may be 100,000 jobs.
-    jobs = view.jobs
+    jobs = cluster.jobs
     rows = [row for job in jobs.values() if (row := job.row) is not None and row.state in states]
     if wanted.search or {wanted.owner, wanted.name, wanted.since, wanted.until} != {None}:
         rows = list(filter(wanted.admits, rows))
@@ -88,18 +140,18 @@ def unsealed_jobs(
     if wanted.node is not None:
         rows = [row for row in rows if any(wanted.node in run.nodes for run in jobs[row.job].running())]
     if wanted.stuck:
-        rows = [row for row in rows if view.why_stuck(jobs[row.job], now)]
+        rows = [row for row in rows if cluster.why_stuck(jobs[row.job], now)]
     if after is not None:
         rows = [row for row in rows if position(row) > after]
     first = heapq.nsmallest(limit or len(rows), rows, key=position)
-    return [view.listed(jobs[row.job], now) for row in first]
+    return [cluster.listed(jobs[row.job], now) for row in first]
 
 
-def sealed_jobs(books: FolderReader, wanted: JobFilter, after: Position | None = None) -> Iterator[JobRow]:
+def sealed_jobs(folder: FolderReader, wanted: JobFilter, after: Position | None = None) -> Iterator[JobRow]:
     def with_status(status: str | None) -> Iterator[JobRow]:
         cursor = f"{int(-after[1])}-{-after[2]}" if after and after[0] else None
         while True:
-            page = books.jobs(
+            page = folder.jobs(
                 owner=wanted.owner,
                 name=wanted.name,
                 status=status,

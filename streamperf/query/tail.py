@@ -8,8 +8,8 @@ from streamperf.errors import StreamperfError
 from streamperf.kafka.connection import BrokerUnreachable
 from streamperf.model.codec import decode_record
 from streamperf.model.records import Window
+from streamperf.query.counters import LatestCounters, LiveCounters
 from streamperf.query.feed import RETRY_SECONDS, Feed, NoSuchCluster, keep_reading, open_feed
-from streamperf.query.present import LatestCounters, Present
 from streamperf.settings import Settings
 
 Say = Callable[[str], None]
@@ -39,7 +39,7 @@ class _Notices:
 
 
 async def tail_counters(
-    settings: Settings, show: Callable[[Present], None], say: Say, interval: float, count: int | None
+    settings: Settings, show: Callable[[LiveCounters], None], say: Say, interval: float, count: int | None
 ) -> None:
     """Show the present values at once, and then the first that come after each `interval`.
 
@@ -68,7 +68,7 @@ async def tail_counters(
 
 async def _show_counters(
     latest: LatestCounters,
-    show: Callable[[Present], None],
+    show: Callable[[LiveCounters], None],
     say: Say,
     interval: float,
     count: int | None,
@@ -77,7 +77,7 @@ async def _show_counters(
     notices = _Notices(say)
     started = due = time.monotonic()
     await latest.changed(3 * patience)
-    shown: Present | None = None
+    shown: LiveCounters | None = None
     lines = 0
     while True:
         present, now = latest.present(), time.monotonic()
@@ -95,7 +95,7 @@ async def _show_counters(
         await latest.changed(1.0)
 
 
-def _is_news(present: Present, shown: Present | None) -> bool:
+def _is_news(present: LiveCounters, shown: LiveCounters | None) -> bool:
     if shown is None:
         return True
     if present.stale:

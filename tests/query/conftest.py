@@ -9,9 +9,9 @@ from streamperf.local.in_process import InProcessCluster
 from streamperf.model.codec import encode_msgpack
 from streamperf.model.counters import counter_values, pools_of
 from streamperf.model.intake import parse_event
+from streamperf.query.cluster import LiveCluster
 from streamperf.query.explain import explain
-from streamperf.query.job_runs import runs_of_job
-from streamperf.query.view import ClusterView
+from streamperf.query.job_detail import detail_of_job
 from streamperf.settings import Settings
 
 
@@ -20,7 +20,7 @@ class Watched:
 
     def __init__(self):
         self.cluster = InProcessCluster(Settings(partitions=1), now=10_000)
-        self.view = ClusterView(1)
+        self.view = LiveCluster(1)
         self.archive = {}
         self._deltas = []
         self._changelog = Changelog()
@@ -46,7 +46,7 @@ class Watched:
         self.tell()
 
     def explain(self, job_id, now=10_000):
-        return explain(runs_of_job(self.view.job(job_id) or decode_job(self.archive[job_id])), now)
+        return explain(detail_of_job(self.view.job(job_id) or decode_job(self.archive[job_id])), now)
 
     def counters(self):
         levels, entries = {}, {}

@@ -1,7 +1,6 @@
 """`streamperf counters`."""
 
 import itertools
-import math
 import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -19,8 +18,6 @@ if TYPE_CHECKING:
 
 GROUPS = ("jobs", "tasks", "work", "nodes", "cores", "pools")
 MEASURES = ("value", "mean", "entered")
-# Without --window, the shortest of these that keeps the output to a screen or two.
-_WINDOWS = (60, 300, 900, 3600, 6 * 3600, 86_400, 7 * 86_400, 30 * 86_400, 365 * 86_400)
 _SCREENFUL = 100
 
 
@@ -69,6 +66,7 @@ def command(
 
     --from, --to and --window are multiples of 60 seconds. Times are printed in UTC.
     """
+    from streamperf.query.history import whole_windows
     from streamperf.sink.reader import FolderReader
 
     if as_json and as_csv:
@@ -84,14 +82,14 @@ def command(
         raise click.UsageError("Only jobs, tasks and work have `entered`.")
     measures = (measure,) if measure else MEASURES
 
-    with FolderReader(sink_folder(out, settings)) as books:
-        if books.caveat:
-            click.echo(f"warning: {books.caveat}", err=True)
-        span = _span(books.extent(), start, end, window)
+    with FolderReader(sink_folder(out, settings)) as folder:
+        if folder.caveat:
+            click.echo(f"warning: {folder.caveat}", err=True)
+        span = whole_windows(folder, start, end, window, _SCREENFUL)
         if span is None:
             click.echo("There is no history in that range.", err=True)
             return
-        windows = books.windows(*span)
+        windows = folder.windows(*span)
         if as_json:
             lines = _json(windows, measures, groups)
         elif as_csv:
@@ -100,22 +98,6 @@ def command(
             lines = _table(windows, measures[0], groups or ("jobs", "cores"))
         sys.stdout.writelines(lines)
         sys.stdout.flush()
-
-
-def _span(
-    extent: tuple[int, int] | None, start: float | None, end: float | None, window: int | None
-) -> tuple[int, int, int] | None:
-    """The range and the window. A bound that was not given is the history's, moved out to a whole window."""
-    first, last = extent or (math.inf, -math.inf)
-    low, high = first if start is None else start, last + 60 if end is None else end
-    if low >= high:
-        return None
-    window = window or next((w for w in _WINDOWS if high - low <= w * _SCREENFUL), _WINDOWS[-1])
-    if start is None:
-        low = max(0, low - (low - (end or 0)) % window)
-    if end is None:
-        high += (low - high) % window
-    return int(low), int(high), window
 
 
 def _chosen(window: "Window", measures: Iterable[str], groups: tuple[str, ...]) -> dict[str, Any]:

@@ -29,32 +29,26 @@ def command(
     import time
 
     from streamperf.cli.render.jobs import explanation_lines
-    from streamperf.cli.render.terminal import json_line
+    from streamperf.cli.render.terminal import json_line, say
     from streamperf.formats.awe import to_awe
-    from streamperf.query import lookup
     from streamperf.query.explain import explain
-    from streamperf.sink.reader import FolderReader
+    from streamperf.query.lookup import find_job
+    from streamperf.query.sources import Sources
 
-    def say(message: str) -> None:
-        click.echo(printable(message), err=True)
-
-    if out:
-        with FolderReader(out) as books:
-            course, others = lookup.find_sealed_job(books, name)
-    else:
-        course, others = asyncio.run(lookup.find_job(settings, name))
-        if course.row.end is None and (caveat := asyncio.run(lookup.staleness(settings))):
-            say(caveat)
-    if others:
-        say(f"This is the latest job with the number {name}. The others are {', '.join(others[:20])}.")
+    sources = Sources(settings, out)
+    detail = asyncio.run(sources.answer_once(lambda: find_job(sources, name)))
+    if detail.row.end is None and (freshness := sources.counters.freshness()).state != "live":
+        say(str(freshness))
+    if others := [row.job for row in detail.others[:20]]:
+        say(f"This is the latest job with the number {name}. The others are {', '.join(others)}.")
 
     if perf or dialect:
-        if course.perf is None:
+        if detail.perf is None:
             raise StreamperfError(
-                f"job {printable(name)} is {course.row.state}, and has no JobPerf until it ends"
+                f"job {printable(name)} is {detail.row.state}, and has no JobPerf until it ends"
             )
-        click.echo(json_line(to_awe(course.perf) if dialect else course.perf))
+        click.echo(json_line(to_awe(detail.perf) if dialect else detail.perf))
     elif as_json:
-        click.echo(json_line(explain(course, time.time())))
+        click.echo(json_line(explain(detail, time.time())))
     else:
-        click.echo("\n".join(explanation_lines(explain(course, time.time()))))
+        click.echo("\n".join(explanation_lines(explain(detail, time.time()))))

@@ -8,7 +8,6 @@ import click
 from streamperf.cli.options import Time, json_option, out_option, with_settings
 from streamperf.model.counters import STATES
 from streamperf.settings import Settings
-from streamperf.text import printable
 
 TABLE_ROWS = 100
 # It replaces the bytes of an argument that are not UTF-8, which no query could hold.
@@ -52,14 +51,13 @@ def command(settings: Settings, limit: int | None, out: Path | None, as_json: bo
     """
     import asyncio
     import time
-    from collections.abc import Iterator
     from contextlib import ExitStack
     from itertools import islice
 
-    from streamperf.cli.render import jobs as printing
-    from streamperf.cli.render import terminal
-    from streamperf.query import listing, lookup
-    from streamperf.query.rows import JobRow
+    from streamperf.cli.render.jobs import job_table
+    from streamperf.cli.render.terminal import json_line, say
+    from streamperf.query import listing
+    from streamperf.query.sources import Sources
     from streamperf.sink.reader import FolderReader
 
     wanted = listing.JobFilter(**filters)
@@ -73,21 +71,23 @@ def command(settings: Settings, limit: int | None, out: Path | None, as_json: bo
 
     with ExitStack() as stack:
         if out:
-            books = stack.enter_context(FolderReader(out))
-            rows: Iterator[JobRow] = listing.sealed_jobs(books, wanted)
-            caveat = books.caveat
+            folder = stack.enter_context(FolderReader(out))
+            rows, caveat = listing.sealed_jobs(folder, wanted), folder.caveat
         else:
-            rows = iter(asyncio.run(lookup.list_jobs(settings, wanted)))
-            caveat = asyncio.run(lookup.staleness(settings))
+            sources = Sources(settings, None)
+            rows = iter(
+                asyncio.run(sources.answer_once(lambda: listing.list_jobs(sources, wanted, "", 10**12))).jobs
+            )
+            caveat = "" if (freshness := sources.counters.freshness()).state == "live" else str(freshness)
         if caveat:
-            click.echo(printable(caveat), err=True)
+            say(caveat)
         shown = islice(rows, limit or None)
         if as_json:
             for row in shown:
-                click.echo(terminal.json_line(row))
+                click.echo(json_line(row))
         elif page := list(shown):
-            click.echo("\n".join(printing.job_table(page, time.time())))
+            click.echo("\n".join(job_table(page, time.time())))
         else:
-            click.echo("No job is stuck." if wanted.stuck else "No job matches.", err=True)
+            say("No job is stuck." if wanted.stuck else "No job matches.")
         if next(rows, None):
-            click.echo(f"There are more than these {limit:,}. --limit 0 prints all.", err=True)
+            say(f"There are more than these {limit:,}. --limit 0 prints all.")

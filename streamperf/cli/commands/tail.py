@@ -6,7 +6,6 @@ from streamperf.cli.options import json_option, with_settings
 from streamperf.model.counters import CATEGORIES
 from streamperf.model.records import CounterValues, Window
 from streamperf.settings import Settings
-from streamperf.text import printable
 
 
 @click.command("tail", epilog="Example: streamperf tail --group nodes --group cores --count 10")
@@ -55,8 +54,8 @@ def command(
     from msgspec.structs import replace
 
     from streamperf.cli.render.columns import Columns
-    from streamperf.cli.render.terminal import json_line
-    from streamperf.query.present import Present
+    from streamperf.cli.render.terminal import json_line, say
+    from streamperf.query.counters import LiveCounters
     from streamperf.query.tail import tail_counters, tail_windows
 
     if math.isnan(interval):
@@ -64,10 +63,7 @@ def command(
     columns = Columns(groups, pool, page=max(5, shutil.get_terminal_size().lines - 3))
     unchecked_pool = pool is not None
 
-    def say(message: str) -> None:
-        click.echo(printable(message), err=True)
-
-    def show(record: Present | Window) -> None:
+    def show(record: LiveCounters | Window) -> None:
         nonlocal unchecked_pool
         if unchecked_pool and pool not in (pools := record.value["pools"]):
             say(f"There is no pool {pool} yet. The pools are: {', '.join(list(pools)[:20]) or 'none'}.")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from streamperf.cli.render.terminal import clipped, table
 from streamperf.query.explain import Explanation, Phases, TaskTimes, Use
-from streamperf.query.rows import JobRow
+from streamperf.query.summaries import JobRow
 from streamperf.text import counted, printable
 from streamperf.units import duration, moment, size
 
@@ -37,7 +37,7 @@ def job_table(rows: Sequence[JobRow], now: float) -> list[str]:
 
 def explanation_lines(job: Explanation) -> Iterator[str]:
     yield from map(printable, _summary(job))
-    for section in (_tasks, _setbacks, _stragglers):
+    for section in (_tasks, _failures, _stragglers):
         if lines := list(section(job)):
             yield from ["", *map(printable, lines)]
 
@@ -128,7 +128,7 @@ def _tasks(job: Explanation) -> Iterator[str]:
     yield from _more(len(job.tasks) - len(tasks), "that took less time")
 
 
-def _setbacks(job: Explanation) -> Iterator[str]:
+def _failures(job: Explanation) -> Iterator[str]:
     if not job.setbacks:
         return
     causes = [f"{count:,} x {clipped(cause, 60)}" for cause, count in job.causes.items()]

@@ -3,10 +3,15 @@
 import json
 from collections.abc import Iterable, Sequence
 
+import click
 import msgspec
 from rich.cells import cell_len, set_cell_size
 
 from streamperf.text import printable
+
+
+def say(message: str) -> None:
+    click.echo(printable(message), err=True)
 
 
 def json_line(record: object) -> str:
