@@ -5,6 +5,7 @@ import logging
 import os
 import threading
 import time
+from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from streamperf.errors import StreamperfError
@@ -20,7 +21,8 @@ class Vitals:
     Both the watchdog and the checks have threads of their own, so that they work when the event loop hangs.
     """
 
-    def __init__(self, stall_timeout: float) -> None:
+    def __init__(self, stall_timeout: float, metrics: Callable[[], bytes] | None = None) -> None:
+        self._metrics = metrics
         self.ready = False
         self._stall_timeout = stall_timeout
         self._silence = 0.0
@@ -50,17 +52,20 @@ class Vitals:
         }
 
     def _listen(self, address: str) -> ThreadingHTTPServer:
-        checks = self._checks
+        checks, metrics = self._checks, self._metrics
 
         class Handler(BaseHTTPRequestHandler):
             timeout = 5
 
             def do_GET(self) -> None:
                 passed = checks().get(self.path)
+                kind, body = "application/json", json.dumps({"ok": bool(passed)}).encode() + b"\n"
+                if metrics and self.path == "/metrics":
+                    passed, kind, body = True, "text/plain; version=0.0.4; charset=utf-8", metrics()
                 self.send_response(404 if passed is None else 200 if passed else 503)
-                self.send_header("Content-Type", "application/json")
+                self.send_header("Content-Type", kind)
                 self.end_headers()
-                self.wfile.write(json.dumps({"ok": bool(passed)}).encode() + b"\n")
+                self.wfile.write(body)
 
             def log_message(self, format: str, *args: object) -> None:
                 log.debug(format, *args)

@@ -54,6 +54,13 @@ def unpack_jobs(data: bytes) -> dict[str, bytes]:
     return decode_record(data, Pack, ARCHIVE_VERSION).jobs
 
 
+def search_index(entries: Mapping[bytes, bytes], job_id: str) -> list[int]:
+    """As `ArchiveIndex.offsets`, for one look at a changelog, without building the index."""
+    digest, prefix = xxh32_digest(job_id.encode()), _key(0)[:-1]
+    likely = {key: value for key, value in entries.items() if key.startswith(prefix) and digest in value}
+    return ArchiveIndex(likely).offsets(job_id)
+
+
 class ArchiveIndex:
     def __init__(self, entries: Mapping[bytes, bytes]) -> None:
         """Read the index from a partition's changelog."""

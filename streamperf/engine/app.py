@@ -11,6 +11,7 @@ from faust.app import BootStrategy as FaustBoot
 from faust.types import TP, AppT, Message, StreamT, TopicT
 
 from streamperf.core.rollup import Shares
+from streamperf.engine import metrics
 from streamperf.engine.batch import Batch
 from streamperf.engine.consumer import BatchConsumer
 from streamperf.engine.joining import JoinShard
@@ -60,6 +61,8 @@ class PerfApp(faust.App):
 
 
 class Engine:
+    """One worker's part of the cluster. Call `run` once, and then `leave`, whatever `run` raised."""
+
     def __init__(self, resources: Resources, vitals: Vitals) -> None:
         self._resources = resources
         self._settings = settings = resources.settings
@@ -93,6 +96,9 @@ class Engine:
         self._tables = [self._add_table(JoinShard), self._add_table(SumShard)]
         self.app.on_partitions_revoked.connect(self._on_revoked)
         self.app.on_partitions_assigned.connect(self._on_assigned)
+        metrics.PARTITIONS.set_function(lambda: len(self._joins()))
+        metrics.OPEN_JOBS.set_function(lambda: sum(shard.open_jobs() for shard in self._joins()))
+        metrics.STATE_SIZE.set_function(lambda: sum(shard.changelog.size() for shard in self._joins()))
 
     async def run(self, stopping: Callable[[], bool]) -> None:
         """Work until told to stop, and then commit. After any error the process must not go on."""
@@ -115,6 +121,9 @@ class Engine:
         """Leave the group, so that the others need not wait for the session to time out."""
         self._consumer.stop_flow()
         await self._consumer.thread.leave()
+
+    def _joins(self) -> list[JoinShard]:
+        return [shard for shard in self._tables[0].shards() if isinstance(shard, JoinShard) and shard.is_open]
 
     def _add_table(self, kind: type[Shard]) -> ShardTable:
         changelog = self._topic(kind.changelog_name)
@@ -164,13 +173,13 @@ class Engine:
         self._notice_stalls()
         settled = not self.app.rebalancing and all(shard.is_open for shard in shards)
         if settled and not self._vitals.ready:
-            log.info("working on partitions %s", sorted(shard.number for shard in self._tables[0].shards()))
+            log.info("working on partitions %s", sorted(shard.number for shard in self._joins()))
         self._vitals.ready = settled
         if not settled:
             return
         await self._seek(shards)
         if time.monotonic() - self._shared_at >= IDLE_SHARE_INTERVAL:
-            await self._share_idle([shard for shard in shards if self._may_work(shard)])
+            await self._share_idle()
         for shard in shards:
             if shard not in self._ticks:
                 self._ticks[shard] = asyncio.create_task(self._tick_shard(shard))
@@ -229,10 +238,10 @@ class Engine:
                         shard.skip_expired(name, starts[tp])
         await self._consumer.seek_wait({tp: shard.offsets[name] for tp, (shard, name, _) in astray.items()})
 
-    async def _share_idle(self, shards: list[Shard]) -> None:
+    async def _share_idle(self) -> None:
         """Tell the roll-up that quiet partitions are still being read, without the cost of transactions."""
         self._shared_at = time.monotonic()
-        shares = [share for shard in shards if isinstance(shard, JoinShard) and (share := shard.idle_share())]
+        shares = [share for shard in self._joins() if self._may_work(shard) and (share := shard.idle_share())]
         if shares:
             value = encode_msgpack(Shares(shares=shares))
             await self._resources.producer.send_and_wait(self._settings.topic("partials"), value)

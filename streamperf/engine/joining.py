@@ -13,18 +13,21 @@ from streamperf.core.jobstore import Changes
 from streamperf.core.partition import Checkpoint, Partition
 from streamperf.core.progress import PROGRESS_KEY, read_progress
 from streamperf.core.rollup import Share, Shares, condense
+from streamperf.engine import metrics
 from streamperf.engine.batch import Batch, LogEnd
 from streamperf.engine.chunks import chunks
 from streamperf.engine.reading_clock import ReadingClock
 from streamperf.engine.shard import Shard
+from streamperf.errors import StreamperfError
 from streamperf.kafka import pieces
-from streamperf.kafka.control import END_OF_INPUT, NO_EVENTS
-from streamperf.kafka.placement import pack_events, partition_of
+from streamperf.kafka.control import END_OF_INPUT, NO_EVENTS, REJECTED_HEADER, read_rejection
+from streamperf.kafka.placement import partition_of
 from streamperf.kafka.topics import INPUT_TOPICS
 from streamperf.model.codec import ENCODERS, encode_msgpack
 from streamperf.model.events import Event, NodeStatus, PoolWeight, event_key, event_topic
 from streamperf.model.intake import Refusal
 from streamperf.model.limits import MAX_RECORD_BYTES
+from streamperf.model.packing import pack_events
 from streamperf.model.rejects import rejected
 
 # A batch that leaves this many events is checkpointed at once, while they are in the processor's cache.
@@ -38,6 +41,8 @@ IDLE_INTERVAL = 60.0
 
 
 class JoinShard(Shard):
+    """Joins the jobs, nodes and pools of one partition. All that follows from them is committed as one."""
+
     inputs = INPUT_TOPICS
     changelog_name = "state"
 
@@ -61,10 +66,8 @@ class JoinShard(Shard):
                 self._reject(refusal, last)
             await self._apply(events, origins)
             self._clock.advance(name, last.timestamp / 1000, time.monotonic())
-            if _ends_input(last):
-                # The marker's offset is committed last, so that a successor would finish the sealing.
-                self.offsets[name] = last.offset
-                await self._end_input(last.timestamp / 1000)
+            if last.value == NO_EVENTS:
+                await self._obey(name, last)
             self.offsets[name] = last.offset + 1
             if self._pending_events >= 3 * CHECKPOINT_EVENTS:
                 await self._checkpoint()
@@ -99,6 +102,9 @@ class JoinShard(Shard):
     def idle_share(self) -> Share | None:
         """Where the partition stands, if all that it has read is committed."""
         return None if self.lock.locked() or self._has_work() else self._share()
+
+    def open_jobs(self) -> int:
+        return len(self._partition._jobs.store._stored)
 
     def _has_work(self) -> bool:
         moved = self.offsets != dict.fromkeys(self.inputs, 0) | self._progress.offsets
@@ -145,19 +151,29 @@ class JoinShard(Shard):
         self._partition.reject(rejected(refusal, origin.timestamp / 1000, origin.topic, **place))
         self._progress.rejected[refusal.kind] = self._progress.rejected.get(refusal.kind, 0) + 1
 
-    async def _end_input(self, arrival: float) -> None:
-        self._partition.end_input(arrival)
-        while self._partition.clock.ending:
-            await self._checkpoint()
+    async def _obey(self, name: str, record: ConsumerRecord) -> None:
+        if END_OF_INPUT in record.headers:
+            # The marker's offset is committed last, so that a successor would finish the sealing.
+            self.offsets[name] = record.offset
+            self._partition.end_input(record.timestamp / 1000)
+            while self._partition.clock.ending:
+                await self._checkpoint()
+        elif value := dict(record.headers).get(REJECTED_HEADER):
+            try:
+                self._partition.reject(read_rejection(value))
+            except StreamperfError as error:
+                self._reject(Refusal("invalid", str(error), value), record)
 
     async def _checkpoint(self) -> None:
         """The commit order. `docs/guarantees.md` says what a failure at each step does."""
+        metrics.BATCH_SIZE.observe(self._pending_events)
         self._checkpointed_at, self._pending_events = time.monotonic(), 0
         self._progress.offsets = dict(self.offsets)
         checkpoint = self._partition.checkpoint()
         async with self.writer.transaction(self._input_offsets()):
             await asyncio.gather(self._write_outputs(checkpoint), self._write_archive(checkpoint))
             await self._write_state(checkpoint.changes | {PROGRESS_KEY: encode_msgpack(self._progress)})
+        metrics.CHECKPOINT_TIME.observe(time.monotonic() - self._checkpointed_at)
         self._resources.on_progress()
 
     async def _write_outputs(self, checkpoint: Checkpoint) -> None:
@@ -170,7 +186,7 @@ class JoinShard(Shard):
         await asyncio.gather(
             *(write(topic, self.number, messages) for topic, messages in checkpoint.messages.items()),
             *(
-                write(*target, ((None, value) for value in pack_events(events)))
+                write(*target, ((None, pack.value) for pack in pack_events(events)))
                 for target, events in forwards.items()
             ),
             write("journal", self.number, _in_pieces(journal) if journal else ()),
@@ -210,10 +226,6 @@ class JoinShard(Shard):
             rejected=progress.rejected,
             expired=progress.expired,
         )
-
-
-def _ends_input(record: ConsumerRecord) -> bool:
-    return record.value == NO_EVENTS and END_OF_INPUT in record.headers
 
 
 def _in_pieces(value: msgspec.Struct) -> list[tuple[None, bytes]]:

@@ -1,6 +1,7 @@
 """What every row of a changelog-backed table has in common: an owner's life, from fencing to leaving."""
 
 import asyncio
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import ClassVar, NamedTuple
@@ -8,6 +9,7 @@ from typing import ClassVar, NamedTuple
 from aiokafka import AIOKafkaProducer, TopicPartition
 
 from streamperf.core.jobstore import Changes
+from streamperf.engine import metrics
 from streamperf.engine.batch import Batch, LogEnd
 from streamperf.engine.transaction import Writer
 from streamperf.kafka.changelog import Changelog
@@ -49,20 +51,24 @@ class Shard(ABC):
         self.writer = writer
         self._resources = resources
         self._settings = resources.settings
-        self._changelog = Changelog()
+        self.changelog = Changelog()
+        self.fenced_at = time.monotonic()
 
     def replay(self, batch: Batch) -> None:
+        """Take in the next stretch of the changelog. Raises ChangelogGap if one was left out."""
         if self.is_open or batch.end <= self.changelog_position:
             return
         if batch.start > self.changelog_position:
             raise ChangelogGap(f"{batch.topic} was read from {batch.start}, not {self.changelog_position}")
-        self._changelog.replay(batch.records)
+        self.changelog.replay(batch.records)
         self.changelog_position = batch.end
 
     def open_if_restored(self) -> None:
+        """Call no coroutine but `close` until this has set `is_open`."""
         if not self.is_open and self.changelog_position >= self.changelog_end:
-            self._restore(self._changelog.take_entries())
+            self._restore(self.changelog.take_entries())
             self.is_open = True
+            metrics.TAKEOVER_TIME.observe(time.monotonic() - self.fenced_at)
 
     async def close(self) -> None:
         self.is_open = False
@@ -97,6 +103,6 @@ class Shard(ABC):
 
     async def _write_state(self, changes: Changes) -> None:
         offsets = await self.writer.write(
-            self.changelog_name, self.number, self._changelog.records_for(changes)
+            self.changelog_name, self.number, self.changelog.records_for(changes)
         )
         self.changelog_position = offsets[-1] + 1

@@ -1,6 +1,7 @@
 """A Faust table with one row per partition: its shard. Faust assigns, rebalances and replays the changelog."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -32,8 +33,10 @@ class ShardStore(memory.Store[int, Shard]):
 
     async def _take_over(self, changelog: TP) -> None:
         kind, resources = self.table.kind, self.table.resources
+        began = time.monotonic()
         writer = await Writer.fence(resources.settings, f"{kind.changelog_name}-{changelog.partition}")
         shard = kind(resources, changelog.partition, writer)
+        shard.fenced_at = began
         shard.changelog_position = (await self.app.consumer.earliest_offsets(changelog))[changelog]
         shard.changelog_end = (await self.app.consumer.highwaters(changelog))[changelog]
         self.data[changelog.partition] = shard

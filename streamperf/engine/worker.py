@@ -13,7 +13,9 @@ from typing import NoReturn
 
 import uvloop
 from aiokafka.errors import KafkaError
+from prometheus_client import generate_latest
 
+from streamperf.engine import metrics
 from streamperf.engine.app import FAILURES, Engine, Stalled
 from streamperf.engine.shard import Resources
 from streamperf.errors import StreamperfError
@@ -38,7 +40,8 @@ STOPPING_SECONDS = 10
 
 
 def run_worker(settings: Settings, health_address: str | None) -> NoReturn:
-    vitals = Vitals(settings.stall_timeout)
+    """Work until SIGTERM or SIGINT, and end the process."""
+    vitals = Vitals(settings.stall_timeout, lambda: generate_latest(metrics.REGISTRY))
     vitals.start(health_address)
     # The state holds no cycles, and the collector would walk it again and again.
     gc.set_threshold(100_000, 10, 100)

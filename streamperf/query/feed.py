@@ -10,6 +10,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
 from streamperf.errors import StreamperfError
 from streamperf.kafka.connection import BrokerUnreachable, explaining_silence, open_admin, open_consumer
+from streamperf.kafka.records import RECORDS_AT_ONCE, read_to_end
 from streamperf.kafka.topics import partition_counts
 from streamperf.settings import Settings
 
@@ -18,8 +19,6 @@ Fetched = tuple[int, list[ConsumerRecord]]
 
 RETRY_SECONDS = 1.0
 _QUIET_MS = 3000
-# Few enough that handling them never holds up the event loop.
-_BITE = 2000
 # Compaction drops a deletion after 15 minutes, so a reader that stood still for long must start again.
 _LONGEST_PAUSE = 300.0
 
@@ -43,21 +42,14 @@ class Feed:
         consumer.assign(places)
         for place in places:
             consumer.seek(place, max(starts[place], ends[place] - last if last else 0))
-        heard_at = time.monotonic()
-        # The position, unlike the last record's offset, also moves past transaction markers.
-        while unread := [place for place in places if await consumer.position(place) < ends[place]]:
-            for place, records in (await consumer.getmany(*unread, timeout_ms=50, max_records=_BITE)).items():
-                yield place.partition, records
-                await asyncio.sleep(0)
-                heard_at = time.monotonic()
-            if time.monotonic() - heard_at > 3 * self._patience:
-                raise TimeoutError
+        async for records in read_to_end(consumer, ends, 3 * self._patience):
+            yield records[0].partition, records
 
     async def news(self) -> AsyncIterator[Fetched]:
         """What comes after the backlog, without end."""
         while True:
             asked_at = time.time()
-            fetched = await self._consumer.getmany(timeout_ms=_QUIET_MS, max_records=_BITE)
+            fetched = await self._consumer.getmany(timeout_ms=_QUIET_MS, max_records=RECORDS_AT_ONCE)
             if not fetched:
                 # A consumer that has lost its broker only falls silent.
                 await asyncio.wait_for(self._consumer.end_offsets(self._places), self._patience)

@@ -3,18 +3,29 @@
 import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
+from typing import NamedTuple
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaTimeoutError
 
 from streamperf.core.archive import ArchiveIndex, unpack_jobs
-from streamperf.kafka.connection import open_consumer
+from streamperf.core.jobstore import decode_job
+from streamperf.core.state import Job
+from streamperf.kafka.connection import explaining_silence, open_consumer
 from streamperf.kafka.pieces import Joiner
 from streamperf.settings import Settings
 
 # A pack this near ahead is reached sooner by reading on than by asking again.
 _READ_ON = 16
 _PATIENCE_MS = 30_000
+
+
+class ArchivePlace(NamedTuple):
+    """The packs that may hold a job."""
+
+    job: str
+    partition: int
+    offsets: list[int]
 
 
 class ArchiveReader:
@@ -25,9 +36,12 @@ class ArchiveReader:
 
     async def fetch(self, partition: int, index: ArchiveIndex, job_ids: Iterable[str]) -> dict[str, bytes]:
         """The latest archived state of those of the jobs that have one."""
+        return await self.read(partition, {job: at for job in job_ids if (at := index.offsets(job))})
+
+    async def read(self, partition: int, packs: dict[str, list[int]]) -> dict[str, bytes]:
         wanted: dict[int, list[str]] = {}
-        for job_id in job_ids:
-            for offset in index.offsets(job_id):
+        for job_id, offsets in packs.items():
+            for offset in offsets:
                 wanted.setdefault(offset, []).append(job_id)
         found: dict[str, bytes] = {}
         if wanted:
@@ -64,3 +78,13 @@ async def open_archive(settings: Settings) -> AsyncIterator[ArchiveReader]:
     }
     async with open_consumer(settings, auto_offset_reset="earliest", **options) as consumer:
         yield ArchiveReader(consumer, settings.topic("archive"))
+
+
+async def archived_job(settings: Settings, place: ArchivePlace) -> Job | None:
+    """A sealed job's latest facts, or None if the archive has no such job."""
+    if not place.offsets:
+        return None
+    with explaining_silence(settings):
+        async with open_archive(settings) as archive:
+            found = await archive.read(place.partition, {place.job: place.offsets})
+    return decode_job(found[place.job]) if found else None
