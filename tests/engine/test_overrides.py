@@ -1,117 +1,80 @@
-"""What the engine overrides or relies on in Faust and aiokafka is still there. Read the new source if one fails."""
+"""Faust and aiokafka behave as the engine relies on. If one of these fails after an upgrade, read their source."""
 
-import inspect
+import asyncio
+import re
+import sys
+from contextlib import contextmanager
 
-import faust
-import pytest
-from aiokafka.consumer.fetcher import Fetcher
-from aiokafka.consumer.subscription_state import Assignment, TopicPartitionState
-from aiokafka.producer.sender import BaseHandler, EndTxnHandler
-from faust.app import BootStrategy
-from faust.tables.base import Collection
-from faust.tables.manager import TableManager
-from faust.tables.recovery import Recovery
-from faust.transport.base import Transport
-from faust.transport.consumer import Consumer, ThreadDelegateConsumer
-from faust.transport.drivers.aiokafka import AIOKafkaConsumerThread, ConsumerRebalanceListener
+from aiokafka import TopicPartition
 
-from streamperf.engine.app import BatchSchema, PerfApp
-from streamperf.engine.consumer import BatchConsumer, BatchThread
-from streamperf.engine.table import ShardStore, ShardTable
+from streamperf import subscribe
+from streamperf.kafka.connection import open_consumer
+from streamperf.kafka.topics import ensure_topics, worker_group
+from streamperf.local.child import Child
+from tests.chaos.clients import records_of, send
+from tests.engine.spy import OVERRIDES
+from tests.oracle.streams import START
+from tests.support import ROOT, child_environment, wait_for
 
-# The methods that override nothing.
-OURS = {
-    BatchThread: {"fetch", "log_end", "leave"},
-    BatchConsumer: set(),
-    BatchSchema: set(),
-    PerfApp: set(),
-    ShardStore: {"_take_over"},
-    ShardTable: {"shards"},
-}
-METHODS = [
-    (kind, name)
-    for kind in OURS
-    for name, member in vars(kind).items()
-    if inspect.isfunction(member) and member.__module__ == kind.__module__
-]
-
-# Each claim, the code that makes it true, and the phrases that this has, in order.
-RELIED_ON = {
-    "a store fences before recovery reads": (
-        TableManager.on_rebalance,
-        ["table.on_rebalance", "self.recovery.on_rebalance"],
-    ),
-    "a table tells its store the generation": (
-        Collection.on_rebalance,
-        ["self.data.on_rebalance", "generation_id"],
-    ),
-    "the generation is the group's": (
-        ConsumerRebalanceListener.on_partitions_assigned,
-        ["_coordinator.generation"],
-    ),
-    "a table makes its own store": (Collection, ["self._new_store()"]),
-    "recovery starts from the store's offset": (Recovery._add, ["table.persisted_offset(tp)"]),
-    "recovery hands the changelog to the store": (Recovery.flush_buffers, ["table.apply_changelog_batch"]),
-    "recovery ends by the offsets of messages": (
-        Recovery,
-        ["offset = message.offset", "offsets[tp] = offset"],
-    ),
-    "recovery seeks with seek_wait": (Recovery._seek_offsets, ["consumer.seek_wait"]),
-    "only perform_seek seeks the input": (Recovery.on_recovery_completed, ["consumer.perform_seek()"]),
-    "the flow stops before a revocation is signalled": (
-        faust.App._on_partitions_revoked,
-        ["consumer.stop_flow", "self.on_partitions_revoked.send"],
-    ),
-    "tables are rebalanced before an assignment is signalled": (
-        faust.App._on_partitions_assigned,
-        ["self.tables.on_rebalance", "self.on_partitions_assigned.send", "self.crash(exc)"],
-    ),
-    "Faust's producer can be left out": (BootStrategy, ["enable_kafka_producer"]),
-    "the transport's consumer class can be replaced": (Transport.create_consumer, ["self.Consumer("]),
-    "the consumer makes its own thread": (ThreadDelegateConsumer.__init__, ["self._new_consumer_thread()"]),
-    "the thread makes its own client": (
-        AIOKafkaConsumerThread._create_consumer,
-        ["self._create_worker_consumer"],
-    ),
-    "seeking goes through _seek_wait": (AIOKafkaConsumerThread.seek_wait, ["self._seek_wait"]),
-    "a log's end is asked of the broker": (AIOKafkaConsumerThread._highwaters, ["consumer.end_offsets"]),
-    "messages come from getmany, and only _read_offset drops any": (
-        Consumer._drain_messages,
-        ["self.getmany", "self._read_offset", "if r_offset is None or offset >= r_offset"],
-    ),
-    "every offset commit goes through commit": (Consumer._commit_handler, ["await self.commit()"]),
-    "a fetch notes the log's end and the time": (
-        Fetcher._proc_fetch_request,
-        ["tp_state.highwater = highwater", "tp_state.timestamp = now_ms"],
-    ),
-    "a partition's state can be looked up": (Assignment, ["def active", "def state_value"]),
-    "a partition's state has its position": (TopicPartitionState, ["self.highwater", "def position"]),
-    "a commit is an EndTxnRequest": (EndTxnHandler.create_request, ["EndTxnRequest("]),
-    "only a KafkaError from the client's send is retried": (
-        BaseHandler.do,
-        ["self._sender.client.send(", "except KafkaError"],
-    ),
-}
+# Faust calls these only under back-pressure, or after many seconds.
+RARELY_CALLED = {"on_buffer_full", "verify_all_partitions_active"}
 
 
-def parameters(function):
-    return list(inspect.signature(function).parameters.values())
+@contextmanager
+def spied_worker(settings, log, env=None):
+    with log.open("wb") as output:
+        command = [sys.executable, "-m", "tests.engine.spy"]
+        child = Child(command, cwd=ROOT, env=child_environment(settings, env), stderr=output)
+    try:
+        yield child
+    finally:
+        child.kill()
+        print(re.sub("called .*\n", "", log.read_text()))
 
 
-@pytest.mark.parametrize(("kind", "name"), METHODS)
-def test_each_override_fits_what_it_overrides(kind, name):
-    inherited = getattr(super(kind, kind), name, None)
-    assert (inherited is None) == (name in OURS[kind])
-    if inherited:
-        own = vars(kind)[name]
-        inspect.signature(own).bind(*(p for p in parameters(inherited) if p.kind == p.POSITIONAL_OR_KEYWORD))
-        assert inspect.iscoroutinefunction(own) == inspect.iscoroutinefunction(inherited)
+def calls(log):
+    return re.findall(r"called (\w+)", log.read_text())
 
 
-@pytest.mark.parametrize("claim", RELIED_ON)
-def test_what_the_engine_relies_on_still_holds(claim):
-    code, phrases = RELIED_ON[claim]
-    source = inspect.getsource(getattr(code, "fun", code))  # a service's task wraps its function
-    for phrase in phrases:
-        _, found, source = source.partition(phrase)
-        assert found, phrase
+def deliver(settings, job):
+    asyncio.run(send(settings, records_of([{"type": "work.deliver", "time": START, "job": job}], 2)))
+
+
+def delivered(settings):
+    return sorted(row.job for row in subscribe("work-perf", settings=settings, from_start=True, until_end=True))
+
+
+async def move_the_group_to_the_end(settings):
+    places = [TopicPartition(settings.topic("events"), number) for number in range(2)]
+    async with open_consumer(settings, group_id=worker_group(settings)) as consumer:
+        consumer.assign(places)
+        await consumer.commit(await consumer.end_offsets(places))
+
+
+def test_a_takeover_and_a_rebalance_go_through_every_override_in_order(settings, spawn, tmp_path):
+    asyncio.run(ensure_topics(settings))
+    first = spawn("worker", settings=settings)
+    deliver(settings, "a")
+    wait_for(lambda: delivered(settings) == ["a"], interval=0.3)
+    first.terminate()
+    assert first.wait(30) == 0
+    deliver(settings, "b")
+    asyncio.run(move_the_group_to_the_end(settings))
+
+    with spied_worker(settings, log := tmp_path / "log"):
+        # So recovery got past the commit marker, and input was sought to the state's offsets, not the group's.
+        wait_for(lambda: delivered(settings) == ["a", "b"], interval=0.3)
+        taking_over = calls(log)
+        order = ["_take_over", "persisted_offset", "apply_changelog_batch", "perform_seek"]
+        assert sorted(order, key=taking_over.index) == order
+        assert taking_over.index("_take_over") < taking_over.index("_on_assigned")
+
+        spawn("worker", settings=settings)
+        wait_for(lambda: re.search(r"working on partitions \[\d\]", log.read_text()))
+        rebalancing = calls(log)[len(taking_over) :]
+        assert rebalancing.index("_on_revoked") < rebalancing.index("on_rebalance")
+        assert "_take_over" not in rebalancing, "a partition that was kept was read again"
+
+        wait_for(lambda: {name for _, name in OVERRIDES} - RARELY_CALLED <= set(calls(log)), 20)
+        assert "on_start" not in calls(log), "Faust started a producer of its own"
+    assert {name for _, name in OVERRIDES} >= RARELY_CALLED
