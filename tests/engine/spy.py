@@ -15,9 +15,16 @@ OVERRIDES = [
     (kind, name)
     for kind in (BatchThread, BatchConsumer, BatchSchema, PerfApp, ShardStore, ShardTable)
     for name, member in vars(kind).items()
-    if inspect.isfunction(member) and member.__module__ == kind.__module__ and hasattr(super(kind, kind), name)
+    if inspect.isfunction(member)
+    and member.__module__ == kind.__module__
+    and hasattr(super(kind, kind), name)
 ]
-WATCHED = [(ShardStore, "_take_over"), (Engine, "_on_revoked"), (Engine, "_on_assigned"), (Producer, "on_start")]
+WATCHED = [
+    (ShardStore, "_take_over"),
+    (Engine, "_on_revoked"),
+    (Engine, "_on_assigned"),
+    (Producer, "on_start"),
+]
 
 
 def announce(kind, name):

@@ -41,7 +41,9 @@ def deliver(settings, job):
 
 
 def delivered(settings):
-    return sorted(row.job for row in subscribe("work-perf", settings=settings, from_start=True, until_end=True))
+    return sorted(
+        row.job for row in subscribe("work-perf", settings=settings, from_start=True, until_end=True)
+    )
 
 
 async def move_the_group_to_the_end(settings):
