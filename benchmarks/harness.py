@@ -16,12 +16,13 @@ import psutil
 from aiokafka import ConsumerRecord, TopicPartition
 
 from streamperf.kafka.connection import open_admin, open_consumer, open_producer
-from streamperf.kafka.placement import pack_events, partition_of
+from streamperf.kafka.placement import partition_of
 from streamperf.kafka.topics import ensure_topics, worker_group
 from streamperf.local.broker import LocalKafka
 from streamperf.local.child import Child
 from streamperf.local.supervisor import command_line, environment
 from streamperf.model.codec import encode_msgpack
+from streamperf.model.packing import pack_events
 from streamperf.settings import Settings
 
 PARTITIONS = 8
@@ -58,7 +59,7 @@ def one_per_record(events: Iterable[dict[str, Any]]) -> Input:
 
 def batched(records: Input) -> Input:
     return {
-        partition: [(None, value) for value in pack_events(value for _, value in own)]
+        partition: [(None, pack.value) for pack in pack_events([value for _, value in own])]
         for partition, own in records.items()
     }
 

@@ -2,7 +2,7 @@
 
 from streamperf.core import join, perf
 from streamperf.core.outputs import Outputs
-from streamperf.core.state import UNBORN, Attempt, Job, Task, Touched, Work
+from streamperf.core.state import UNBORN, Attempt, Hold, Job, Task, Touched, Work
 from streamperf.core.steps import CounterSteps
 from streamperf.model.events import WorkCheckout
 from streamperf.model.limits import MAX_VALUE_BYTES
@@ -32,7 +32,7 @@ def derive_job(job: Job, touched: Touched, steps: CounterSteps, outputs: Outputs
     if life != job.life:
         steps.change_life("jobs", job.life, life)
         job.life = life
-    if life[3] is None:
+    if life.end is None:
         if job.digest:
             outputs.delete_row("job-perf", (job.id,), job)
         return None
@@ -59,7 +59,7 @@ def _derive_works(
             steps.change_life("work", work.life, life)
             certain &= join.summarise(task, work.life, life)
             work.life = life
-        if life[3] is not None:
+        if life.end is not None:
             built[rank] = stats = perf.work_perf(work)
             outputs.put_row(
                 "work-perf", (job.id, name, rank), work, perf.work_record(job, name, rank, work, stats)
@@ -80,20 +80,15 @@ def _derive_task(job: Job, name: str, task: Task, outputs: Outputs) -> None:
         if task.revision:
             job.dropped = job.dropped or {}
             job.dropped[name] = task.revision
-    if task.life[3] is not None:
+    if task.life.end is not None:
         outputs.put_row("task-perf", (job.id, name), task, perf.task_record(job, name, task))
     elif task.digest:
         outputs.delete_row("task-perf", (job.id, name), task)
 
 
 def _derive_hold(job: Job, attempt: Attempt, checkout: WorkCheckout, steps: CounterSteps) -> None:
-    start, end = checkout.time, attempt.end
-    hold = (
-        start,
-        end if end is None or end > start else start,
-        checkout.cores or 0,
-        perf.attribute(job, attempt, "pool"),
-    )
+    end = None if attempt.end is None else max(attempt.end, checkout.time)
+    hold = Hold(checkout.time, end, checkout.cores or 0, perf.attribute(job, attempt, "pool"))
     if hold != attempt.hold:
         steps.change_hold(attempt.hold, hold)
         attempt.hold = hold

@@ -101,9 +101,8 @@ def file_event(job: Job, event: Any, news: dict[str, Touched]) -> Refusal | None
 
 def _ended_itself(work: Work) -> bool:
     """Whether its one attempt was delivered, so that the end of its task or job changes nothing for it."""
-    return (
-        len(work.attempts) == 1 and work.attempts[0].deliver is not None and work.attempts[0].requeue is None
-    )
+    attempts = work.attempts
+    return len(attempts) == 1 and attempts[0].deliver is not None and attempts[0].requeue is None
 
 
 def _touch_lone_workunit(job: Job, news: dict[str, Touched]) -> None:

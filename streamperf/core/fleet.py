@@ -79,9 +79,8 @@ class Fleet:
             else:
                 self._timelines[fired].set_silent(True, self._steps)
         for key in self._news:
-            changes[encode_msgpack(key)] = (
-                encode_msgpack(self._timelines[key]) if key in self._timelines else None
-            )
+            kept = self._timelines.get(key)
+            changes[encode_msgpack(key)] = None if kept is None else encode_msgpack(kept)
         self._news.clear()
 
     def _schedule(self, key: Key, timeline: Timeline) -> None:

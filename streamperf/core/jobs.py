@@ -107,9 +107,9 @@ class Jobs:
         self, job_id: str, name: str, rank: int, work: Work, outputs: Outputs, schedule: bool
     ) -> None:
         """Start the wait of each attempt that has ended, and take back the records of those that have not."""
-        if not work.attempts and work.life[3] is not None:
+        if not work.attempts and work.life.end is not None:
             work.unattempted = work.unattempted or Attempt()
-            work.unattempted.end = work.life[3]
+            work.unattempted.end = work.life.end
         elif work.unattempted is not None:
             work.unattempted.end = None
         for attempt in _attempts(work):
@@ -130,19 +130,21 @@ class Jobs:
         clock = self._clock
         if attempt.unsealed_since is not None:
             self._attempt_timers.set(key, 0.0 if clock.ending else attempt.unsealed_since + self._waits.grace)
-        elif attempt.end is None and (patience := _patience(attempt)):
+        elif attempt.end is None and (limit := _silence_limit(attempt)):
             if attempt.silent_at is None:
-                attempt.live |= last_sign_of_life(attempt) + patience + MAX_CLOCK_SKEW >= clock.arrival
-                attempt.silent_at = clock.reading + (patience if attempt.live else 0)
+                attempt.live |= last_sign_of_life(attempt) + limit + MAX_CLOCK_SKEW >= clock.arrival
+                attempt.silent_at = clock.reading + (limit if attempt.live else 0)
             self._attempt_timers.set(key, 0.0 if self._silent_at_end(attempt) else attempt.silent_at)
         else:
             self._attempt_timers.cancel(key)
 
     def _silent_at_end(self, attempt: Attempt) -> bool:
-        return self._clock.ending and last_sign_of_life(attempt) + _patience(attempt) < self._clock.arrival
+        return (
+            self._clock.ending and last_sign_of_life(attempt) + _silence_limit(attempt) < self._clock.arrival
+        )
 
     def _schedule_job(self, job: Job) -> None:
-        if job.life[3] is None:
+        if job.life.end is None:
             self._job_timers.cancel(job.id)
         else:
             wait = self._waits.job_idle if job.end is None else self._waits.grace
@@ -157,7 +159,7 @@ class Jobs:
         if attempt.end is not None:
             attempt.unsealed_since = None
             outputs.seal_attempt(attempt, perf.attempt_record(job, name, rank, work, attempt))
-        elif _patience(attempt) and (
+        elif _silence_limit(attempt) and (
             (attempt.silent_at or 0) <= self._clock.reading or self._silent_at_end(attempt)
         ):
             attempt.silent = True
@@ -190,7 +192,7 @@ def _attempts(work: Work) -> list[Attempt]:
     return work.attempts if work.unattempted is None else [*work.attempts, work.unattempted]
 
 
-def _patience(attempt: Attempt) -> float:
+def _silence_limit(attempt: Attempt) -> float:
     """For how long the attempt may be silent, or 0 for no limit."""
     return SILENT_HEARTBEATS * (attempt.checkout.heartbeat or 0) if attempt.checkout is not None else 0
 

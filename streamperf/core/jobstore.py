@@ -57,6 +57,9 @@ class JobStore:
     def __contains__(self, job_id: str) -> bool:
         return job_id in self.decoded or job_id in self._encoded
 
+    def __len__(self) -> int:
+        return len(self._stored)
+
     def get(self, job_id: str) -> Job:
         """The job with this id, which is new if none is held."""
         job = self.decoded.get(job_id)

@@ -59,20 +59,15 @@ def work_life(job: Job, task: Task, work: Work) -> Life:
     deliver = highest.deliver if highest is not None else None
     if work.done is not None:
         status = work.done.status or (deliver_status(deliver) if deliver else "finished")
-        return None, queued, start, work.done.time, status
+        return Life(None, queued, start, work.done.time, status)
     if highest is not None and deliver is not None and highest.requeue is None:
-        return None, queued, start, deliver.time, deliver_status(deliver)
+        return Life(None, queued, start, deliver.time, deliver_status(deliver))
     if closing := task.end or job.end:
-        return (
-            None,
-            queued,
-            start,
-            closing.time,
-            "canceled" if start is None else closing.status or "finished",
-        )
+        status = "canceled" if start is None else closing.status or "finished"
+        return Life(None, queued, start, closing.time, status)
     if highest is not None and highest.silent and highest.requeue is None:
-        return None, queued, start, last_sign_of_life(highest), "failed"
-    return None, queued, start, None, None
+        return Life(None, queued, start, last_sign_of_life(highest), "failed")
+    return Life(None, queued, start)
 
 
 def task_life(job: Job, task: Task) -> Life:
@@ -81,14 +76,14 @@ def task_life(job: Job, task: Task) -> Life:
     start = task.first_start
     works = task.works.values()
     if task.end is not None:
-        return configured, queued, start, task.end.time, task.end.status or _combined_status(works)
+        return Life(configured, queued, start, task.end.time, task.end.status or _combined_status(works))
     expected = task.ready.totalwork if task.ready is not None else 1
     if works and task.parts_ended == len(works) >= expected:
-        return configured, queued, start, _last_end(works), _combined_status(works)
+        return Life(configured, queued, start, _last_end(works), _combined_status(works))
     if job.end is not None:
         status = "canceled" if start is None else job.end.status or "finished"
-        return configured, queued, start, job.end.time, status
-    return configured, queued, start, None, None
+        return Life(configured, queued, start, job.end.time, status)
+    return Life(configured, queued, start)
 
 
 def job_queued(job: Job) -> float | None:
@@ -101,42 +96,41 @@ def job_life(job: Job) -> Life:
         configured, queued = queued, _earlier(start, job.release.time if job.release else None)
     tasks = job.tasks.values()
     if job.end is not None:
-        return configured, queued, start, job.end.time, job.end.status or _combined_status(tasks)
+        return Life(configured, queued, start, job.end.time, job.end.status or _combined_status(tasks))
     if tasks and job.parts_ended == len(tasks):
-        return configured, queued, start, _last_end(tasks), _combined_status(tasks)
-    return configured, queued, start, None, None
+        return Life(configured, queued, start, _last_end(tasks), _combined_status(tasks))
+    return Life(configured, queued, start)
 
 
 def summarise(parent: Parent, old: Life, new: Life) -> bool:
     """Update a parent's summary for a part whose life changed. False if only `resummarise` can tell."""
-    _, old_queued, old_start, old_end, _ = old
-    _, queued, start, end, _ = new
-    parent.parts_ended += (end is not None) - (old_end is not None)
+    queued, start = new.queued, new.start
+    parent.parts_ended += (new.end is not None) - (old.end is not None)
     certain = True
-    if queued != old_queued:
+    if queued != old.queued:
         if queued is not None and (parent.first_queued is None or queued < parent.first_queued):
             parent.first_queued = queued
-        elif old_queued == parent.first_queued:
+        elif old.queued == parent.first_queued:
             certain = False
-    if start != old_start:
+    if start != old.start:
         if start is not None and (parent.first_start is None or start < parent.first_start):
             parent.first_start = start
-        elif old_start == parent.first_start:
+        elif old.start == parent.first_start:
             certain = False
     return certain
 
 
 def resummarise(parent: Parent, parts: Collection[Work | Task]) -> None:
-    parent.first_queued = min((t for part in parts if (t := part.life[1]) is not None), default=None)
-    parent.first_start = min((t for part in parts if (t := part.life[2]) is not None), default=None)
+    parent.first_queued = min((t for part in parts if (t := part.life.queued) is not None), default=None)
+    parent.first_start = min((t for part in parts if (t := part.life.start) is not None), default=None)
 
 
 def _last_end(parts: Collection[Work | Task]) -> float:
-    return max([part.life[3] or 0.0 for part in parts])
+    return max([part.life.end or 0.0 for part in parts])
 
 
 def _combined_status(parts: Collection[Work | Task]) -> Status:
-    statuses = {part.life[4] for part in parts}
+    statuses = {part.life.status for part in parts}
     return "failed" if "failed" in statuses else "canceled" if "canceled" in statuses else "finished"
 
 

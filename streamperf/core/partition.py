@@ -1,6 +1,7 @@
 """One partition of the stream: events in, checkpoints out."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from streamperf.core.facts import file_event
@@ -24,8 +25,16 @@ class Checkpoint(NamedTuple):
     messages: Mapping[str, list[Message]]
     journal: JournalEntry
     changes: Changes
-    # The jobs that were sealed and let go, by id. `revive` takes one back.
+    # The jobs that were sealed and let go, by key. Each replaces what the archive had under its key.
     archive: dict[str, bytes]
+
+
+@dataclass
+class Lookup:
+    """Keys that a partition needs from the archive. The caller sets `found` to the latest value of each it has."""
+
+    keys: list[str]
+    found: Mapping[str, bytes] = field(default_factory=dict)
 
 
 class Partition:
@@ -41,17 +50,18 @@ class Partition:
         self._jobs.restore(entries)
         self._fleet.restore(entries)
 
-    def unknown_jobs(self, events: Iterable[Event]) -> list[str]:
-        """The jobs that these events name and that are not held. Those in the archive must be revived first."""
-        named = {event.job for event in events if isinstance(event, JobEvent)}
-        return [job_id for job_id in named if job_id not in self._jobs.store]
+    def open_jobs(self) -> int:
+        return len(self._jobs.store)
 
-    def revive(self, archived: bytes) -> None:
-        self._jobs.revive(archived)
+    def ingest(self, events: Sequence[Event], report: Callable[[Refusal, int], Rejected]) -> Iterator[Lookup]:
+        """Revive what the events name, file them, and reject the refused. Answer each lookup, to the last.
 
-    def apply(self, events: Sequence[Event]) -> list[Refusal]:
-        """File the events. A refusal's position is that of the event which brought it about."""
-        refusals = []
+        `report` is given each refusal, and the position of the event that brought it about.
+        """
+        if (lookup := Lookup(self.unknown_jobs(events))).keys:
+            yield lookup
+        for archived in lookup.found.values():
+            self._jobs.revive(archived)
         store, news = self._jobs.store, self._jobs.news
         for position, event in enumerate(events):
             if isinstance(event, JobEvent):
@@ -59,8 +69,12 @@ class Partition:
             else:
                 refusal = self._fleet.apply(event)
             if refusal is not None:
-                refusals.append(refusal._replace(position=position))
-        return refusals
+                self.reject(report(refusal, position))
+
+    def unknown_jobs(self, events: Iterable[Event]) -> list[str]:
+        """The jobs that these events name and that are not held."""
+        named = {event.job for event in events if isinstance(event, JobEvent)}
+        return [job_id for job_id in named if job_id not in self._jobs.store]
 
     def reject(self, rejected: Rejected) -> None:
         self._outputs.journal.rejected.append(rejected)
@@ -79,6 +93,7 @@ class Partition:
         )
 
     def checkpoint(self) -> Checkpoint:
+        """Derive the news and fire the timers. If the result cannot be stored, throw this partition away."""
         outputs, self._outputs = self._outputs, Outputs(self._outputs.encode)
         changes: Changes = {}
         archive: dict[str, bytes] = {}

@@ -137,7 +137,7 @@ def attempt_record(job: Job, name: str, rank: int, work: Work, attempt: Attempt)
         elif taken is not None:
             wallclock = end - taken if end > taken else 0
     elif attempt.number is None:
-        status = work.life[4] or "finished"
+        status = work.life.status or "finished"
     start, finish = checkout or _NO_CHECKOUT, deliver or _NO_DELIVER
     # By position: with this many keywords, the call would cost more than all the rest.
     return AttemptRecord(
@@ -182,14 +182,13 @@ def job_attrs(job: Job) -> dict[str, Any]:
 
 def _shared_attrs(job: Job, task: Task | None) -> dict[str, Any]:
     attempts = task.works[min(task.works)].attempts if task is not None and task.works else None
-    return (
-        _merged(_own_attrs(attempts[0]) if attempts else None, job.submit.attrs if job.submit else None) or {}
-    )
+    own = _own_attrs(attempts[0]) if attempts else None
+    return _merged(own, job.submit.attrs if job.submit else None) or {}
 
 
 def _expects_more(job: Job, task: Task) -> bool:
     """An open job's first attempt may be sealed before its other workunits exist."""
-    return job.life[3] is None and (
+    return job.life.end is None and (
         len(job.tasks) > 1 or (task.ready is not None and task.ready.totalwork > 1)
     )
 

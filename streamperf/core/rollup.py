@@ -56,12 +56,12 @@ def condense(deltas: Iterable[Delta], as_of: float) -> list[Delta]:
     nets: Counter[str] = Counter()
     entries: Counter[str] = Counter()
     for delta in deltas:
-        if delta[0] >= horizon:
+        if delta.minute >= horizon:
             recent.append(delta)
         else:
-            nets[delta[1]] += delta[2]
-            entries[delta[1]] += delta[5]
-    return [(0, series, net, 0, 0, entries[series]) for series, net in nets.items()] + recent
+            nets[delta.series] += delta.net
+            entries[delta.series] += delta.entries
+    return [Delta(0, series, net, 0, 0, entries[series]) for series, net in nets.items()] + recent
 
 
 def _fitting(pools: list[str], levels: Mapping[str, int]) -> list[str]:
@@ -92,14 +92,14 @@ class Rollup(Struct, kw_only=True):
     revised: bool = False
 
     def add(self, share: Share) -> None:
-        for minute, series, *amounts in share.deltas:
-            self.entries[series] = self.entries.get(series, 0) + amounts[3]
+        for minute, series, net, seconds, micros, entries in share.deltas:
+            self.entries[series] = self.entries.get(series, 0) + entries
             self.revised |= minute < self.closed
             if minute < self.base:
-                self.levels[series] = self.levels.get(series, 0) + amounts[0]
+                self.levels[series] = self.levels.get(series, 0) + net
             else:
                 cell = self.minutes.setdefault(minute, {}).setdefault(series, [0, 0, 0, 0])
-                cell[:] = map(sum, zip(cell, amounts, strict=True))
+                cell[:] = map(sum, zip(cell, (net, seconds, micros, entries), strict=True))
         share.deltas = []
         known = self.shares.get(share.partition)
         # A worker that lost the partition may still send a stale share without deltas.
@@ -153,11 +153,7 @@ class Rollup(Struct, kw_only=True):
         levels, pools = dict(self.levels), pools_of(self.entries)
         listed = _fitting(pools, levels)
         for start in range(self.base, self.closed, 60):
-            cells = self.minutes.get(start, {}).items()
-            deltas = [
-                (start, series, net, seconds, micros, entered)
-                for series, (net, seconds, micros, entered) in cells
-            ]
+            deltas = [Delta(start, series, *cell) for series, cell in self.minutes.get(start, {}).items()]
             window = advance_window(levels, start, start + 60, deltas, listed)
             window.truncated = len(listed) < len(pools)
             digest = xxh3_64_intdigest(encode_msgpack(window))

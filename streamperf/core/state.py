@@ -1,31 +1,36 @@
 """What a partition knows of a job: its facts, and what was last derived from them.
 
-These structs are stored as arrays in the changelog and the archive. A new field goes last, with a default.
+These structs are stored as arrays in the changelog and the archive. A new field goes last, with a default, and
+never in `Row` or `Parent`, where it would shift the fields of their subclasses.
 """
+
+from typing import NamedTuple
 
 from msgspec import Struct
 
-from streamperf.model.events import (
-    AnyJobEvent,
-    JobEnd,
-    JobRelease,
-    JobSubmit,
-    Status,
-    TaskEnd,
-    TaskReady,
-    WorkCheckout,
-    WorkDeliver,
-    WorkDone,
-    WorkQueued,
-    WorkRequeue,
-)
+from streamperf.model import events as ev
 
-# When something began to be configured, was queued, started and ended, and how it ended.
-Life = tuple[float | None, float | None, float | None, float | None, Status | None]
-UNBORN: Life = (None, None, None, None, None)
 
-# The cores that an attempt holds: from when, until when, how many, and in which pool.
-Hold = tuple[float, float | None, int, str | None]
+class Life(NamedTuple):
+    """When a job, task or workunit entered each state, and how it ended."""
+
+    configured: float | None = None
+    queued: float | None = None
+    start: float | None = None
+    end: float | None = None
+    status: ev.Status | None = None
+
+
+UNBORN = Life()
+
+
+class Hold(Struct, array_like=True, frozen=True, gc=False):
+    """The cores that an attempt holds."""
+
+    start: float
+    end: float | None
+    cores: int
+    pool: str | None
 
 
 class Row(Struct, array_like=True, gc=False):
@@ -46,9 +51,9 @@ class Beats(Struct, array_like=True, gc=False):
 class Attempt(Row):
     # None stands for the absence of attempts in a workunit that ended, which has a record too.
     number: int | None = None
-    checkout: WorkCheckout | None = None
-    deliver: WorkDeliver | None = None
-    requeue: WorkRequeue | None = None
+    checkout: ev.WorkCheckout | None = None
+    deliver: ev.WorkDeliver | None = None
+    requeue: ev.WorkRequeue | None = None
     beats: Beats | None = None
     # When it was delivered or lost.
     end: float | None = None
@@ -63,28 +68,28 @@ class Attempt(Row):
 
 
 class Work(Row):
-    queued: WorkQueued | None = None
-    done: WorkDone | None = None
+    queued: ev.WorkQueued | None = None
+    done: ev.WorkDone | None = None
     # In the order of their numbers.
     attempts: list[Attempt] = []
     unattempted: Attempt | None = None
     life: Life = UNBORN
-    overruled: list[AnyJobEvent] | None = None
+    overruled: list[ev.AnyJobEvent] | None = None
 
 
 class Parent(Row):
     """A task or a job, with a running summary of its parts, so that one part's news need not read the rest."""
 
     life: Life = UNBORN
-    overruled: list[AnyJobEvent] | None = None
+    overruled: list[ev.AnyJobEvent] | None = None
     parts_ended: int = 0
     first_queued: float | None = None
     first_start: float | None = None
 
 
 class Task(Parent):
-    ready: TaskReady | None = None
-    end: TaskEnd | None = None
+    ready: ev.TaskReady | None = None
+    end: ev.TaskEnd | None = None
     # Whether `job.submit` lists it, and whether any other event names it.
     listed: bool = False
     named: bool = False
@@ -93,9 +98,9 @@ class Task(Parent):
 
 class Job(Parent):
     id: str = ""
-    submit: JobSubmit | None = None
-    release: JobRelease | None = None
-    end: JobEnd | None = None
+    submit: ev.JobSubmit | None = None
+    release: ev.JobRelease | None = None
+    end: ev.JobEnd | None = None
     tasks: dict[str, Task] = {}
     workunits: int = 0
     # How many identities its events have.

@@ -25,28 +25,27 @@ class CounterSteps:
         self._steps: defaultdict[Effect, list[float]] = defaultdict(list)
 
     def change_life(self, group: str, old: Life, new: Life) -> None:
-        """Move one job, task or workunit from its old course through the states to its new one."""
+        """Move one job, task or workunit from its old way through the states to its new one."""
         configured, queued, start, end, _ = old
-        if end is None and configured is None and new[0] is None:
+        if end is None and configured is None and new.configured is None:
             # The usual case: it has only gone further, so there is nothing to take back.
             if start is None and queued is None:
                 return self._walk(group, new, 0, 1)
-            if queued == new[1] and (start is None or start == new[2]):
+            if queued == new.queued and (start is None or start == new.start):
                 return self._walk(group, new, 2 if start is None else 3, 1)
         self._walk(group, old, 0, -1)
         return self._walk(group, new, 0, 1)
 
     def change_hold(self, old: Hold | None, new: Hold) -> None:
         """Move the cores of one attempt."""
-        start, end, cores, pool = new
-        if old is None or old != (start, None, cores, pool):
-            self._holds[pool, cores, 1].append(start)
+        if old is None or old != Hold(new.start, None, new.cores, new.pool):
+            self._holds[new.pool, new.cores, 1].append(new.start)
             if old is not None:
-                self._holds[old[3], -old[2], -1].append(old[0])
-                if old[1] is not None:
-                    self._holds[old[3], old[2], 0].append(old[1])
-        if end is not None:
-            self._holds[pool, -cores, 0].append(end)
+                self._holds[old.pool, -old.cores, -1].append(old.start)
+                if old.end is not None:
+                    self._holds[old.pool, old.cores, 0].append(old.end)
+        if new.end is not None:
+            self._holds[new.pool, -new.cores, 0].append(new.end)
 
     def step(self, series: str, time: float, amount: int, entries: int = 0) -> None:
         self._steps[series, amount, entries].append(time)
@@ -59,27 +58,21 @@ class CounterSteps:
             for minute, count, micros in _by_minute(times):
                 for series, amount, entries in effects:
                     net, moment, entered = cells.get((minute, series), (0, 0, 0))
-                    cells[minute, series] = (
-                        net + amount * count,
-                        moment + amount * micros,
-                        entered + entries * count,
-                    )
+                    net, moment = net + amount * count, moment + amount * micros
+                    cells[minute, series] = net, moment, entered + entries * count
         self._moves.clear()
         self._holds.clear()
         self._steps.clear()
-        deltas = []
-        for (minute, series), (net, moment, entered) in cells.items():
-            if net or moment or entered:
-                seconds, micros = divmod(net * (minute + 1) * _MINUTE - moment, MICRO)
-                deltas.append((minute * 60, series, net, seconds, micros, entered))
-        return deltas
+        return [
+            Delta(minute * 60, series, net, *divmod(net * (minute + 1) * _MINUTE - moment, MICRO), entered)
+            for (minute, series), (net, moment, entered) in cells.items()
+            if net or moment or entered
+        ]
 
     def _kinds(self) -> Iterator[tuple[list[Effect], list[float]]]:
         for (group, left, entered, sign), times in self._moves.items():
-            yield (
-                [(f"{group}.{entered}", sign, sign), *([(f"{group}.{left}", -sign, 0)] if left else [])],
-                times,
-            )
+            leaving = [(f"{group}.{left}", -sign, 0)] if left else []
+            yield [(f"{group}.{entered}", sign, sign), *leaving], times
         for (pool, cores, uses), times in self._holds.items():
             yield [("cores.busy", cores, 0), *([(ALLOCATION + pool, cores, uses)] if pool else [])], times
         for effect, times in self._steps.items():

@@ -44,11 +44,8 @@ class Run(Struct, array_like=True, gc=False):
     heard_at: int
 
     def time_of(self, beat: int) -> float:
-        return (
-            self.last
-            if beat == self.count - 1
-            else self.first + beat * (self.last - self.first) / (self.count - 1)
-        )
+        gaps = self.count - 1
+        return self.last if beat == gaps else self.first + beat * (self.last - self.first) / gaps
 
     def part(self, start: int, stop: int) -> "Run":
         return Run(self.time_of(start), self.time_of(stop - 1), stop - start, self.report, self.heard_at)
@@ -165,11 +162,7 @@ class Timeline(Struct, array_like=True, gc=False):
             span(WEIGHT + self.name, round(report.weight * MICRO), run.first, end, entries=1)
         elif report is not None and report.state != "removed":
             lost = run.silent_from() if report.reachable else run.first
-            if (
-                report.reachable
-                and lost is not None
-                and (lost >= end if end is not None else not self.silent)
-            ):
+            if report.reachable and lost is not None and (not self.silent if end is None else lost >= end):
                 lost = None
             span(f"nodes.{report.state}", 1, run.first, end)
             cores = "cores.offline" if report.state == "offline" else "cores.online"

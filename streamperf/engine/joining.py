@@ -28,6 +28,7 @@ from streamperf.model.events import Event, NodeStatus, PoolWeight, event_key, ev
 from streamperf.model.intake import Refusal
 from streamperf.model.limits import MAX_RECORD_BYTES
 from streamperf.model.packing import pack_events
+from streamperf.model.records import Rejected
 from streamperf.model.rejects import rejected
 
 # A batch that leaves this many events is checkpointed at once, while they are in the processor's cache.
@@ -104,7 +105,7 @@ class JoinShard(Shard):
         return None if self.lock.locked() or self._has_work() else self._share()
 
     def open_jobs(self) -> int:
-        return len(self._partition._jobs.store._stored)
+        return self._partition.open_jobs()
 
     def _has_work(self) -> bool:
         moved = self.offsets != dict.fromkeys(self.inputs, 0) | self._progress.offsets
@@ -116,15 +117,13 @@ class JoinShard(Shard):
     async def _apply(self, events: list[Event], origins: Sequence[ConsumerRecord]) -> None:
         partitions = self._resources.partitions
         self._pending_events += len(events) or 1
-        unknown = keys = self._partition.unknown_jobs(events)
+        keys = self._partition.unknown_jobs(events)
         if not {NodeStatus, PoolWeight}.isdisjoint(map(type, events)):
             keys = [event_key(event) for event in events]
         if misplaced := {key for key in keys if partition_of(key, partitions) != self.number}:
             events, origins = self._forward(misplaced, events, origins)
-        for job in (await self._resources.archive.fetch(self.number, self._index, unknown)).values():
-            self._partition.revive(job)
-        for refusal in self._partition.apply(events):
-            self._reject(refusal._replace(position=None), origins[refusal.position or 0])
+        for lookup in self._partition.ingest(events, lambda refusal, at: self._report(refusal, origins[at])):
+            lookup.found = await self._resources.archive.fetch(self.number, self._index, lookup.keys)
         self._progress.events += len(events)
 
     def _forward(
@@ -146,10 +145,13 @@ class JoinShard(Shard):
         return kept, kept_origins
 
     def _reject(self, refusal: Refusal, origin: ConsumerRecord) -> None:
+        self._partition.reject(self._report(refusal, origin))
+
+    def _report(self, refusal: Refusal, origin: ConsumerRecord) -> Rejected:
         self._pending_events += 1
         place = {"partition": origin.partition, "offset": origin.offset}
-        self._partition.reject(rejected(refusal, origin.timestamp / 1000, origin.topic, **place))
         self._progress.rejected[refusal.kind] = self._progress.rejected.get(refusal.kind, 0) + 1
+        return rejected(refusal, origin.timestamp / 1000, origin.topic, **place)
 
     async def _obey(self, name: str, record: ConsumerRecord) -> None:
         if END_OF_INPUT in record.headers:

@@ -35,15 +35,13 @@ class InProcessCluster:
         placed: defaultdict[int, list[Event]] = defaultdict(list)
         for event in events:
             placed[partition_of(event_key(event), len(self.partitions))].append(event)
+        now = self.partitions[0].clock.arrival
         for number, own in placed.items():
-            partition = self.partitions[number]
-            for job_id in partition.unknown_jobs(own):
-                for (job,) in self._archive.execute("SELECT job FROM jobs WHERE id = ?", (job_id,)):
-                    partition.revive(job)
-            for refusal in partition.apply(own):
-                partition.reject(
-                    rejected(refusal._replace(position=None), partition.clock.arrival, self._source)
-                )
+            for lookup in self.partitions[number].ingest(
+                own, lambda refusal, _: rejected(refusal, now, self._source)
+            ):
+                query = "SELECT * FROM jobs WHERE id = ?"
+                lookup.found = dict(row for key in lookup.keys for row in self._archive.execute(query, [key]))
 
     def advance(self, seconds: float) -> None:
         for partition in self.partitions:

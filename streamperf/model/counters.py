@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamperf.model.records import RECORD_VERSION, CounterValues, Window
 
@@ -17,11 +17,19 @@ CORE_STATES = ("online", "offline", "unreachable")
 ALLOCATION = "allocation:"
 WEIGHT = "weight:"
 
-# What happened to one series in one minute:
-#     (minute's start, series, net change, area in whole seconds, area's microseconds, entries)
-# The area is each step times the time left in the minute. All are integers, so sums are exact in any order.
-# A pool exists while the entries of its two series add up to more than zero.
-Delta = tuple[int, str, int, int, int, int]
+
+class Delta(NamedTuple):
+    """What happened to one series in one minute. All are integers, so sums are exact in any order."""
+
+    minute: int
+    series: str
+    net: int
+    # The area: each step times the time left in the minute, in whole seconds and the microseconds over.
+    seconds: int
+    micros: int
+    # A pool exists while the entries of its two series add up to more than zero.
+    entries: int
+
 
 CATEGORIES = {
     "jobs": "HPC Jobs",

@@ -115,7 +115,7 @@ def _deltas(db: sqlite3.Connection, start: int, end: int) -> Iterator[Delta]:
             (span, low, high),
         ):
             for series, (net, area, entered) in _decode(stored).items():
-                yield at + span - 60, series, net, 0, area, entered
+                yield Delta(at + span - 60, series, net, 0, area, entered)
 
 
 def _cover(start: int, end: int, level: int) -> list[tuple[int, int, int]]:

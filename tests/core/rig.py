@@ -10,6 +10,7 @@ from streamperf.model.codec import ENCODERS, decode_record
 from streamperf.model.counters import advance_window, counter_values, pools_of
 from streamperf.model.intake import parse_event
 from streamperf.model.records import DERIVED_TOPICS, AttemptRecord, JobPerf
+from streamperf.model.rejects import rejected
 
 T0 = 1_700_000_040
 GRACE, JOB_IDLE, REMEMBER = WAITS = Waits(grace=30, job_idle=900, remember=86_400)
@@ -49,11 +50,13 @@ class Rig:
         return parse_event(fields, self.clock.arrival)
 
     def apply(self, events):
-        for job in self.partition.unknown_jobs(events):
-            if job in self.archive:
-                self.partition.revive(self.archive[job])
-        self.refusals += self.partition.apply(events)
+        for lookup in self.partition.ingest(events, self._report):
+            lookup.found = {key: self.archive[key] for key in lookup.keys if key in self.archive}
         self._settle()
+
+    def _report(self, refusal, position):
+        self.refusals.append(refusal._replace(position=position))
+        return rejected(refusal, self.clock.arrival, "events")
 
     def wait(self, seconds):
         self.clock.reading += seconds
@@ -102,17 +105,17 @@ class Rig:
 
     @property
     def counters(self):
-        return counter_values(self._sums(2), pools_of(self._sums(5)))
+        return counter_values(self._sums("net"), pools_of(self._sums("entries")))
 
     def window(self, start, end):
         """The counters from `start` to `end` seconds after T0."""
-        deltas = [delta for delta in self.journal("deltas") if T0 + start <= delta[0] < T0 + end]
-        levels = self._sums(2, before=T0 + start)
-        return advance_window(levels, T0 + start, T0 + end, deltas, pools_of(self._sums(5)))
+        deltas = [delta for delta in self.journal("deltas") if T0 + start <= delta.minute < T0 + end]
+        levels = self._sums("net", before=T0 + start)
+        return advance_window(levels, T0 + start, T0 + end, deltas, pools_of(self._sums("entries")))
 
     def _sums(self, column, before=float("inf")):
         sums = defaultdict(int)
         for delta in self.journal("deltas"):
-            if delta[0] < before:
-                sums[delta[1]] += delta[column]
+            if delta.minute < before:
+                sums[delta.series] += getattr(delta, column)
         return sums

@@ -2,6 +2,7 @@ import pytest
 
 from streamperf.core.rollup import REVISABLE, WORKER_PATIENCE, Rollup, Share, Shares, condense
 from streamperf.model.codec import decode_record, encode_msgpack
+from streamperf.model.counters import Delta
 from streamperf.model.limits import MAX_INT, MAX_NAME_BYTES, MAX_VALUE_BYTES
 from tests.core.rig import T0
 
@@ -11,7 +12,7 @@ def share(*deltas, partition=0, as_of=T0, events=0):
 
 
 def queued(at):
-    return T0 + at // 60 * 60, "jobs.queued", 1, 60 - at % 60, 0, 1
+    return Delta(T0 + at // 60 * 60, "jobs.queued", 1, 60 - at % 60, 0, 1)
 
 
 def close(rollup, at):
@@ -58,7 +59,7 @@ def test_a_backfill_revises_only_the_last_hour_and_takes_no_room(rollup):
 
 
 def test_a_new_pool_is_listed_in_the_windows_before_its_first_use(rollup):
-    rollup.add(share((T0 + 60, "allocation:bio", 4, 240, 0, 1)))
+    rollup.add(share(Delta(T0 + 60, "allocation:bio", 4, 240, 0, 1)))
     windows = rollup.close_windows(T0 + 120)
     assert [window.value["pools"]["bio"]["allocation"] for window in windows] == [0, 0, 4]
 
@@ -83,7 +84,7 @@ def test_a_former_owners_stale_share_turns_nothing_back(rollup):
 
 
 def test_the_largest_deltas_are_sent_in_parts_that_fit():
-    whole = share(*[(T0, "allocation:" + "p" * MAX_NAME_BYTES, *[MAX_INT] * 4)] * 2000)
+    whole = share(*[Delta(T0, "allocation:" + "p" * MAX_NAME_BYTES, *[MAX_INT] * 4)] * 2000)
     parts = whole.in_parts()
     assert [delta for part in parts for delta in part.deltas] == whole.deltas
     assert all(len(encode_msgpack(Shares(shares=[part]))) <= MAX_VALUE_BYTES for part in parts)

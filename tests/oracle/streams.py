@@ -84,12 +84,20 @@ class Maker:
                     time += status.get("heartbeat", 20) * random.choice((1, 1, 1, 2, 3, 4.5))
         for pool in random.choices((*POOLS[:2], "spare"), k=random.randint(0, 4)):
             events.append(self.event("pool.weight", self.start + self._seconds(400), pool=pool))
-        return events + self._rivals(events, 0.15)
+        return events + self._rivals(events, 0.15) + self._long_history(f"{prefix}steady")
 
     def event(self, kind, time, **fields):
         required, optional = self._fields(kind)
         chosen = {name: value for name, (chance, value) in optional.items() if self.random.random() < chance}
         return {"type": kind, "time": round(time, 3), **required, **chosen, **fields}
+
+    def _long_history(self, node):
+        """More equal reports than a node keeps singly, and a few others among them."""
+        status = self.event("node.status", self.start, node=node) | {"state": "online"}
+        events = [status | {"time": self.start + 4 * beat} for beat in range(self.random.randint(33, 150))]
+        return events + [
+            self.event("node.status", self.start + self._seconds(400), node=node) for _ in range(3)
+        ]
 
     def _workunit(self, time, **work):
         random = self.random
