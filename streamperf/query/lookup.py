@@ -12,7 +12,6 @@ from streamperf.errors import StreamperfError
 from streamperf.kafka.connection import explaining_silence
 from streamperf.kafka.placement import partition_of
 from streamperf.query.cluster import LiveCluster
-from streamperf.query.feed import Feed
 from streamperf.query.job_detail import JobDetail, detail_of_job, detail_of_sealed
 from streamperf.query.listing import ended_in_kafka, position
 from streamperf.query.sources import Sources, Unavailable
@@ -111,7 +110,3 @@ async def archived_job(
         async with open_archive(settings) as archive:
             found = await archive.fetch(partition, index, [job_id])
     return decode_job(found[job_id]) if found else None
-
-
-async def load_view(feed: Feed) -> LiveCluster:
-    return await Sources(Settings(), None)._load_state(feed)

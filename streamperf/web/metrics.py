@@ -15,10 +15,10 @@ from prometheus_client.registry import Collector
 from streamperf.core.rollup import WORKER_PATIENCE
 from streamperf.model.counters import CATEGORIES, LABELS
 from streamperf.model.records import CounterValues, RejectKind
-from streamperf.query.present import Present
-from streamperf.query.view import ClusterView
+from streamperf.query.cluster import LiveCluster
+from streamperf.query.counters import LiveCounters
+from streamperf.query.sources import Sources, Unavailable
 from streamperf.text import printable
-from streamperf.web.sources import Sources, Unavailable
 
 MAX_POOLS = 100
 HEALTH = "HPC Scheduler"
@@ -39,7 +39,7 @@ class _Snapshot(Collector):
 async def exposition(sources: Sources) -> bytes:
     metrics = list(_server(sources))
     with suppress(Unavailable):
-        stuck = await sources.ask_view(_count_stuck)
+        stuck = await sources.ask_cluster(_count_stuck)
         help_text = "Jobs with work on an unreachable node, or past its requested time"
         metrics.append(_gauge("jobs_stuck", help_text, stuck))
     # Counters that were never read are absent, not zero.
@@ -52,7 +52,7 @@ def _gauge(name: str, help_text: str, value: float) -> Metric:
     return GaugeMetricFamily(f"streamperf_{name}", help_text, value)
 
 
-def _count_stuck(view: ClusterView) -> int:
+def _count_stuck(view: LiveCluster) -> int:
     now = time.time()
     return sum(1 for job in view.jobs.values() if view.why_stuck(job, now))
 
@@ -81,7 +81,7 @@ def _pools(pools: CounterValues) -> Iterator[Metric]:
     yield _gauge("pools_omitted", help_text, len(pools) - len(shown))
 
 
-def _health(present: Present) -> Iterator[Metric]:
+def _health(present: LiveCounters) -> Iterator[Metric]:
     health = present.scheduler
     silence = max(0.0, time.time() - present.time)
     for name, help_text, value in (

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from streamperf.model.records import JobPerf
-from streamperf.query.present import Freshness
+from streamperf.query.counters import Freshness
 from streamperf.web.api import ENDPOINTS, PREFIX
 
 Schema = dict[str, Any]
@@ -35,7 +35,7 @@ def document() -> Schema:
     }
     text = {"type": "string"}
     paths[f"{PREFIX}/live"] = _operation(
-        "Server-sent events: `cluster`, with its name and the counters' labels, once; `counters`, with a Present, "
+        "Server-sent events: `cluster`, with its name and the counters' labels, once; `counters`, with a LiveCounters, "
         "at each update; and `freshness`, with a Freshness, "
         "first, when its state changes, and each second while it is not `live`.",
         [],

@@ -1,13 +1,13 @@
 """A query string as a typed struct."""
 
-from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC
 from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
 from aiohttp import web
 
+from streamperf.model.times import parse_time
 from streamperf.sink.reader import BadQuery
 
 Q = TypeVar("Q", bound=msgspec.Struct)
@@ -42,10 +42,7 @@ def _parameters(kind: type) -> dict[str, bool]:
 
 
 def _seconds(name: str, text: str) -> float:
-    with suppress(ValueError):
-        return float(text)
     try:
-        time = datetime.fromisoformat(text)
-    except ValueError:
-        raise BadQuery(f"`{name}` is neither Unix seconds nor ISO 8601, such as 2026-01-31T12:00Z") from None
-    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+        return parse_time(text, UTC)
+    except ValueError as error:
+        raise BadQuery(f"`{name}` {error}") from None

@@ -17,13 +17,13 @@ from streamperf.errors import StreamperfError
 from streamperf.formats.awe import to_awe
 from streamperf.model.codec import encode_json
 from streamperf.model.counters import CATEGORIES, LABELS
-from streamperf.query.lookup import NoSuchJob
+from streamperf.query.lookup import NoSuchJob, find_job
+from streamperf.query.sources import Sources
 from streamperf.settings import Address, Settings
 from streamperf.sink.reader import BadQuery
 from streamperf.web import api, metrics, openapi
 from streamperf.web.access import Access, is_loopback
 from streamperf.web.queries import read_query
-from streamperf.web.sources import Sources
 
 log = logging.getLogger(__name__)
 
@@ -119,10 +119,10 @@ class Routes:
         dialect = request.query.get("dialect", self._dialect)
         if "perf" not in request.query or dialect not in (None, "awe"):
             raise BadQuery("ask for /job/ID?perf, or /job/ID?perf&dialect=awe")
-        course = await self._sources.course(request.match_info["id"])
-        if course.perf is None:
-            raise NoSuchJob(f"job {course.row.job} is {course.row.state}, and has no JobPerf until it ends")
-        data = await asyncio.to_thread(to_awe, course.perf) if dialect else course.perf
+        detail = await find_job(self._sources, request.match_info["id"])
+        if detail.perf is None:
+            raise NoSuchJob(f"job {detail.row.job} is {detail.row.state}, and has no JobPerf until it ends")
+        data = await asyncio.to_thread(to_awe, detail.perf) if dialect else detail.perf
         return _json({"status": 200, "data": data, "error": None})
 
     async def _live(self, request: web.Request) -> web.StreamResponse:

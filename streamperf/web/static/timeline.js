@@ -21,30 +21,13 @@ const ORDERS = {
 
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
-/** A workunit as spans of [tone, from, to]. */
-function lineOf(work, group, now) {
-  const line = { work, group, spans: [], seconds: 0, start: Number.MAX_VALUE, host: work.attempts.at(-1)?.host ?? "" };
-  const add = (tone, from, to) => line.spans.push([tone, from, Math.max(from, to)]);
-  let waitingSince = work.queued;
-  for (const run of work.attempts) {
-    const { stage_in = 0, stage_out = 0 } = run;
-    const end = run.end ?? now;
-    const start = run.start ?? end - (run.wallclock ?? stage_in + (run.compute ?? 0) + stage_out);
-    if (waitingSince !== null && waitingSince < start) add("queue", waitingSince, start);
-    if (run.status === "running") add("ongoing", start, end);
-    else if (run.status !== "finished" || run !== work.attempts.at(-1)) add("lost", start, end);
-    else {
-      add("compute", start, end);
-      if (stage_in) add("stage_in", start, Math.min(end, start + stage_in));
-      if (stage_out) add("stage_out", Math.max(start, end - stage_out), end);
-    }
-    waitingSince = run.end ?? null;
-    line.start = Math.min(line.start, start);
-    line.seconds += Math.max(0, end - start);
-  }
-  if (waitingSince !== null && (work.end === null || !work.attempts.length))
-    add("queue", waitingSince, work.end ?? now);
-  return line;
+const TONE_OF = { running: "ongoing", failed: "lost", other: "compute" };
+
+function lineOf(work, group) {
+  const spans = work.spans.map(([phase, from, to]) => [TONE_OF[phase] ?? phase, from, to]);
+  const busy = spans.filter(([tone]) => tone !== "queue");
+  const seconds = busy.reduce((sum, [, from, to]) => sum + to - from, 0);
+  return { work, group, spans, seconds, start: busy[0]?.[1] ?? Number.MAX_VALUE, host: work.attempts.at(-1)?.host ?? "" };
 }
 
 function describe({ work, spans }) {
@@ -99,13 +82,13 @@ export class Timeline {
     matchMedia("(prefers-color-scheme: dark)").onchange = () => this.#draw();
   }
 
-  show({ workunits, total, time }) {
+  show({ workunits, total }) {
     const groups = new Map();
     let [from, to] = [Infinity, -Infinity];
     this.#total = total;
     this.#lines = workunits.map((work) => {
       if (!groups.has(work.task)) groups.set(work.task, groups.size);
-      const line = lineOf(work, groups.get(work.task), time);
+      const line = lineOf(work, groups.get(work.task));
       for (const [, start, end] of line.spans) [from, to] = [Math.min(from, start), Math.max(to, end)];
       return line;
     });
