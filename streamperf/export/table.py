@@ -14,15 +14,8 @@ from streamperf.model.codec import encode_json
 from streamperf.model.records import AttemptRecord
 
 _TEXT_ATTRS = (
-    "job_number",
-    "name",
-    "group",
-    "project",
-    "department",
-    "account",
-    "queue",
-    "pool",
-    "partition",
+    *("job_number", "name", "group", "project", "department"),
+    *("account", "queue", "pool", "partition"),
 )
 _NUMBER_ATTRS = {"req_cores": int, "req_time": float, "req_memory": float}
 _USAGE = {name: int if name == "failed" else float for name in Usage.__annotations__}

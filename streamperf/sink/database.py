@@ -14,6 +14,7 @@ DATABASE = "sink.db"
 FOLDER_VERSION = 1
 # One job in this many is in the sample that answers for percentiles over long ranges.
 SAMPLE_EVERY = 32
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 _SCHEMA = """
 CREATE TABLE state (state BLOB NOT NULL);
@@ -91,9 +92,8 @@ def open_for_writing(folder: Path) -> sqlite3.Connection:
         )
         if not version:
             db.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version = {FOLDER_VERSION};")
-            db.execute(
-                "INSERT INTO state VALUES (?)", [msgspec.json.encode(FolderState(id=uuid.uuid4().hex))]
-            )
+            state = FolderState(id=uuid.uuid4().hex)
+            db.execute("INSERT INTO state VALUES (?)", [msgspec.json.encode(state)])
             db.commit()
     except BaseException:
         db.close()
@@ -154,9 +154,6 @@ def explained(folder: Path) -> Iterator[None]:
     try:
         yield
     except sqlite3.DatabaseError as error:
-        damaged = getattr(error, "sqlite_errorcode", 0) & 0xFF in (
-            sqlite3.SQLITE_CORRUPT,
-            sqlite3.SQLITE_NOTADB,
-        )
+        damaged = getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGED
         advice = "Restore the folder from a backup." if damaged else "Check its disk and its permissions."
         raise StreamperfError(f"cannot use {folder / DATABASE}: {error}. {advice}") from error

@@ -17,7 +17,7 @@ from typing import Self
 from streamperf.errors import StreamperfError
 from streamperf.model.journal import JournalEntry
 from streamperf.sink import database, files
-from streamperf.sink.booking import HEADERS, Booking
+from streamperf.sink.batch import HEADERS, BatchWriter
 from streamperf.sink.database import DATABASE, CannotWrite, FolderState, Gap, Origin
 from streamperf.sink.files import FILES, Append
 
@@ -101,7 +101,7 @@ class Folder:
     ) -> list[Append]:
         with database.transaction(self._db) as state:
             state.offsets |= offsets
-            return self._plan(opened, Booking(self._db, state).book(entries))
+            return self._plan(opened, BatchWriter(self._db, state).store(entries))
 
     def _plan(self, opened: OpenFiles, texts: Mapping[str, bytes]) -> list[Append]:
         planned = (files.plan_append(opened[name], name, text, HEADERS[name]) for name, text in texts.items())

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from streamperf.errors import NewerFormat, StreamperfError
 from streamperf.sink import files
-from streamperf.sink.booking import HEADERS
+from streamperf.sink.batch import HEADERS
 from streamperf.sink.database import CannotWrite, Origin
 from streamperf.sink.files import FILES
 from streamperf.sink.folder import Folder

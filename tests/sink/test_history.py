@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from streamperf.model.journal import JournalEntry
 from streamperf.sink import history
 from streamperf.sink.reader import BadQuery, FolderReader
+from streamperf.sink.reader.history import windows as stored_windows
 from tests.sink.entries import T0, write
 
 MONTH = history.SPANS[-1]
@@ -30,7 +31,7 @@ def test_any_window_equals_a_direct_sweep_of_the_steps(batches, start, length, c
         db.execute("CREATE TABLE history (span, start, changes, PRIMARY KEY (span, start))")
         for batch in batches:
             history.add_deltas(db, [delta(*step) for step in batch])
-        windows = list(history.windows(db, start, start + count * length, length))
+        windows = list(stored_windows(db, start, start + count * length, length))
     steps = [(minute * 10**6 + micros, amount) for batch in batches for minute, micros, amount in batch]
     assert [window.start for window in windows] == [start + k * length for k in range(count)]
     for window in windows:

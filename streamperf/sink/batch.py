@@ -25,15 +25,15 @@ _INSERT = (
 )
 
 
-class _Known(NamedTuple):
+class _StoredAttempt(NamedTuple):
     serial: int
     withdrawn: bool
     record: bytes
     written: bytes
 
 
-class Booking:
-    """Books one batch, inside the caller's transaction."""
+class BatchWriter:
+    """Stores one batch, inside the caller's transaction."""
 
     def __init__(self, db: sqlite3.Connection, state: FolderState) -> None:
         self._db = db
@@ -42,7 +42,7 @@ class Booking:
         self._accounting: list[str] = []
         self._gwf: list[str] = []
 
-    def book(self, entries: Sequence[JournalEntry]) -> dict[str, bytes]:
+    def store(self, entries: Sequence[JournalEntry]) -> dict[str, bytes]:
         """Store the entries, and return the text that they add to each file."""
         for entry in entries:
             for key in entry.withdrawn:
@@ -71,39 +71,41 @@ class Booking:
         ]
         # Nearly every key is new, so insert them all, and look up only those that did not go in.
         all_new = self._db.executemany(_INSERT, rows).rowcount == len(rows)
-        for record, row in zip(records, rows, strict=True):
-            known = None if all_new else self._known((record.job, record.task, record.rank, record.attempt))
-            if known is None or known.serial == row[0]:
+        for record, (serial, *_, data), row in zip(records, rows, rows, strict=True):
+            known = None if all_new else self._stored((record.job, record.task, record.rank, record.attempt))
+            if known is None or known.serial == serial:
                 self._write(record)
             else:
-                self._revise(known, record, row)
+                self._revise(known, record, data, row)
 
-    def _revise(self, known: _Known, record: AttemptRecord, row: tuple[Any, ...]) -> None:
+    def _revise(
+        self, known: _StoredAttempt, record: AttemptRecord, data: bytes, row: tuple[Any, ...]
+    ) -> None:
         if record.revision <= decode_record(known.record, AttemptRecord).revision:
             # The job was forgotten, and this is new work under its id.
             self._db.execute("UPDATE attempts SET retired = serial WHERE serial = ?", [known.serial])
             self._db.execute(_INSERT, row)
             self._write(record)
             return
-        revised = known._replace(withdrawn=False, record=row[-1])
+        revised = known._replace(withdrawn=False, record=data)
         if record.status != "lost" and decode_record(known.written, AttemptRecord).status == "lost":
             revised = revised._replace(written=revised.record)
             self._write(record)
         self._replace(known, revised)
 
     def _withdraw(self, key: AttemptKey) -> None:
-        if known := self._known(key):
+        if known := self._stored(key):
             self._replace(known, known._replace(withdrawn=True))
 
-    def _known(self, key: AttemptKey) -> _Known | None:
+    def _stored(self, key: AttemptKey) -> _StoredAttempt | None:
         row = self._db.execute(
             "SELECT serial, withdrawn, record, coalesce(written, record) FROM attempts "
             "WHERE job = ? AND task = ? AND rank = ? AND attempt = ? AND retired = 0",
             (*key[:3], _NO_ATTEMPT if key[3] is None else key[3]),
         ).fetchone()
-        return _Known(*row) if row else None
+        return _StoredAttempt(*row) if row else None
 
-    def _replace(self, old: _Known, new: _Known) -> None:
+    def _replace(self, old: _StoredAttempt, new: _StoredAttempt) -> None:
         self._db.execute(
             "UPDATE attempts SET withdrawn = ?, record = ?, written = ? WHERE serial = ?",
             (new.withdrawn, new.record, None if new.written == new.record else new.written, new.serial),
@@ -124,8 +126,7 @@ class Booking:
         for data in encoded:
             perf = decode_record(data, JobPerf)
             self._perf.append(encode_json(perf))
-            serial = self._serial_for(perf)
-            perfs.append((serial, data))
+            perfs.append((serial := self._serial_for(perf), data))
             summaries.append(_summary(perf, serial, self._state.attempts))
         self._db.executemany(f"INSERT INTO jobs VALUES ({', '.join('?' * 15)})", summaries)
         self._db.executemany("REPLACE INTO perfs VALUES (?, ?)", perfs)
@@ -151,7 +152,7 @@ def _summary(perf: JobPerf, serial: int, last_attempt: int) -> tuple[Any, ...]:
     )
 
 
-def _outdated_files(known: _Known) -> list[str]:
+def _outdated_files(known: _StoredAttempt) -> list[str]:
     """The files whose line for this attempt is not what would be written now."""
     if known.written == known.record and not known.withdrawn:
         return []

@@ -12,8 +12,9 @@ from streamperf.errors import StreamperfError
 from streamperf.model.codec import decode_record
 from streamperf.model.limits import MAX_INT
 from streamperf.model.records import AttemptRecord, JobPerf, Window
-from streamperf.sink import database, history
+from streamperf.sink import database
 from streamperf.sink.database import SAMPLE_EVERY, FolderState, NoSinkFolder
+from streamperf.sink.reader import history
 
 __all__ = ["BadQuery", "FolderReader", "JobPage", "JobSummary", "NoSinkFolder", "Percentiles", "SealedJob"]
 
@@ -143,7 +144,7 @@ class FolderReader:
             ("jobs_by_owner", "owner = ?", owner),
             ("jobs_by_status", "status = ?", status),
         ]
-        filters = [given for given in filters if given[2] is not None]
+        filters = [(index, condition, value) for index, condition, value in filters if value is not None]
         index = next((f"INDEXED BY {index}" for index, _, _ in filters if index), "")
         conditions = ["end >= ?", "(end, serial) < (?, ?)", *(condition for _, condition, _ in filters)]
         # A partial index is used only by a query that repeats its condition.
