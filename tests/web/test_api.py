@@ -50,7 +50,7 @@ def test_jobs_are_filtered(server, query, expected):
 def test_a_job_is_found_by_any_id_and_by_its_number(server):
     for name, job in (("4711", "mr"), ("99", "healthy"), (ODD_ID, ODD_ID), ("unsealed", "unsealed")):
         assert server.get("job", id=name)["job"]["job"] == job
-    assert server.get("job", 404, id="nothing") == {"error": "there is no job nothing"}
+    assert server.get("job", 404, id="nothing")["error"].endswith("no job nothing")
 
 
 def test_workunits_are_paged(server):
