@@ -2,6 +2,7 @@ import fcntl
 import os
 import subprocess
 import uuid
+from collections import defaultdict
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,7 +13,23 @@ from streamperf.local.broker import LocalKafka
 from streamperf.local.child import Child
 from streamperf.local.supervisor import command_line
 from streamperf.settings import ENV_PREFIX, Settings
-from tests.support import child_environment, shared
+from tests.support import ROOT, child_environment
+
+UNPACK_QACCT = ROOT / "tests/qacct/unpack-real-qacct.sh"
+
+
+def pytest_unconfigure(config):
+    """Ends the run by saying what was skipped, and why."""
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter is None or hasattr(config, "workerinput"):
+        return
+    files_by_reason = defaultdict(list)
+    for report in reporter.stats.get("skipped", ()):
+        files_by_reason[report.longrepr[2].removeprefix("Skipped: ")].append(report.fspath)
+    for reason, files in sorted(files_by_reason.items()):
+        reporter.write_line(f"Skipped {len(files)} in {', '.join(sorted(set(files)))}: {reason}")
+    if reporter.stats.get("passed") and not files_by_reason:
+        reporter.write_line("No test was skipped.")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -81,9 +98,7 @@ def real_qacct():
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not os.access(folder / "qacct", os.X_OK):
-            unpack = subprocess.run(
-                ["sh", shared("tools/real-qacct"), folder], capture_output=True, text=True
-            )
+            unpack = subprocess.run(["sh", UNPACK_QACCT, folder], capture_output=True, text=True)
             if unpack.returncode:
                 pytest.skip(f"cannot unpack Grid Engine's qacct; set REAL_QACCT. {unpack.stderr[-200:]}")
     return folder / "qacct"

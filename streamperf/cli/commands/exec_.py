@@ -89,7 +89,7 @@ def command(
     """
     import logging
 
-    from streamperf.client.measure import command as wrap
+    from streamperf.client.measure.command import describe, run
     from streamperf.client.measure.allocation import find_allocation
     from streamperf.client.measure.process import exit_like
 
@@ -101,7 +101,7 @@ def command(
     if quiet:
         logging.disable()
     try:
-        checkout = wrap.describe(
+        checkout = describe(
             argv,
             job=str(found.job) if job is None else job,
             task=found.task if task is None else task,
@@ -113,4 +113,4 @@ def command(
         )
     except InvalidEvent as error:
         raise click.UsageError(str(error)) from None
-    exit_like(wrap.run(argv, checkout, settings, inputs, outputs))
+    exit_like(run(argv, checkout, settings, inputs, outputs))

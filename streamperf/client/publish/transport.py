@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack, suppress
 
-import msgpack
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import BrokerResponseError, KafkaError, TopicAuthorizationFailedError
 
@@ -13,9 +12,10 @@ from streamperf.client.loop import PrivateLoop
 from streamperf.client.publish.spool import Claim, Parcel, Spool
 from streamperf.errors import StreamperfError
 from streamperf.kafka.connection import open_producer
-from streamperf.kafka.placement import pack_events, partition_of
+from streamperf.kafka.placement import partition_of
 from streamperf.kafka.records import Record, send_records
 from streamperf.kafka.topics import INPUT_TOPICS
+from streamperf.model.packing import pack_events
 from streamperf.settings import Settings
 
 # Events that a working broker will not take, each with the reason. Trying again at once would not help.
@@ -139,11 +139,6 @@ class Transport:
 
 def _records(parcels: Sequence[Parcel]) -> Iterator[tuple[bytes | None, bytes]]:
     """Keys and values. A record has a key if all its events have the same."""
-    start = 0
-    for record in pack_events([event for _, _, event in parcels]):
-        header = msgpack.Unpacker()
-        header.feed(record[:5])
-        stop = start + header.read_array_header()
-        key = parcels[start][1]
-        yield key.encode() if all(parcel[1] == key for parcel in parcels[start:stop]) else None, record
-        start = stop
+    for value, span in pack_events([event for _, _, event in parcels]):
+        keys = {key for _, key, _ in parcels[span]}
+        yield keys.pop().encode() if len(keys) == 1 else None, value
