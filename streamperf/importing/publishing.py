@@ -14,18 +14,14 @@ from streamperf.importing.batches import Batch
 from streamperf.importing.bookmarks import BOOKMARK_VERSION, Bookmark
 from streamperf.importing.importer import Importer
 from streamperf.kafka.connection import explaining_silence, open_consumer, open_producer
-from streamperf.kafka.pieces import split
+from streamperf.kafka.control import rejection
 from streamperf.kafka.placement import partition_of
 from streamperf.kafka.records import Record, read_between, send_records
 from streamperf.kafka.topics import ensure_topics
-from streamperf.model.codec import ENCODERS, decode_record, encode_json, encode_msgpack
+from streamperf.model.codec import decode_record, encode_json
 from streamperf.model.events import Event, event_key, event_topic
-from streamperf.model.journal import JournalEntry
 from streamperf.model.packing import pack_events
 from streamperf.settings import Settings
-
-# Tells the sink that a journal record stands alone, even between the pieces of a worker's entry.
-JOURNAL_KEY = b"import"
 
 
 async def publish(settings: Settings, importer: Importer) -> None:
@@ -66,10 +62,7 @@ def batch_records(batch: Batch, settings: Settings, partitions: int) -> Iterator
         for pack in pack_events(together):
             yield Record(topic, partition, pack.value)
     for bad in batch.rejected:
-        partition = partition_of(bad.source, partitions)
-        (entry,) = split(encode_msgpack(JournalEntry(rejected=[bad])))
-        yield Record("journal", partition, entry, JOURNAL_KEY)
-        yield Record("rejected", partition, ENCODERS[settings.encoding](bad))
+        yield rejection(bad, partition_of(bad.source, partitions))
 
 
 def _bookmark_key(path: str, source: str | None) -> bytes:

@@ -10,14 +10,11 @@ from aiokafka.partitioner import DefaultPartitioner
 from msgspec.structs import replace
 
 from streamperf.kafka.connection import open_consumer
-from streamperf.kafka.pieces import Joiner
+from streamperf.kafka.control import REJECTED_HEADER, read_rejection
 from streamperf.kafka.topics import TOPICS, ensure_topics
 from streamperf.local.broker import LocalKafka
-from streamperf.model.codec import decode_record
 from streamperf.model.events import JobSubmit, event_key
 from streamperf.model.intake import decode_events
-from streamperf.model.journal import JournalEntry
-from streamperf.model.records import Rejected
 from tests.formats.traces import SWF_HEADER, swf_row
 from tests.support import streamperf, wait_for
 
@@ -54,7 +51,7 @@ def write(path, *lines):
     return path
 
 
-def test_events_go_packed_to_their_partitions_and_bad_rows_to_the_sink(settings, tmp_path):
+def test_events_go_packed_to_their_partitions_and_bad_rows_to_the_workers(settings, tmp_path):
     path = write(tmp_path / "trace", *SWF_HEADER, "0 oops", *map(swf_row, range(1, 3001)))
     result = streamperf("import", path, settings=settings)
     assert (result.returncode, result.stdout) == (1, "")
@@ -65,12 +62,13 @@ def test_events_go_packed_to_their_partitions_and_bad_rows_to_the_sink(settings,
     assert len(published) < 200 and len(nodes) == 1
     for record in published + nodes:
         keys = {event_key(event).encode() for event in events_in(record)}
-        assert {DefaultPartitioner()(key, [0, 1], [0, 1]) for key in keys} == {record.partition}
+        assert record.headers or {DefaultPartitioner()(key, [0, 1], [0, 1]) for key in keys} == {
+            record.partition
+        }
 
-    (rejected,), (entry,) = records(settings, "rejected"), records(settings, "journal")
-    bad = decode_record(rejected.value, Rejected)
+    (bad,) = [read_rejection(dict(record.headers)[REJECTED_HEADER]) for record in published if record.headers]
     assert (bad.source, bad.line, bad.data) == (str(path), 4, b"0 oops")
-    assert decode_record(Joiner().add(entry.value), JournalEntry).rejected == [bad]
+    assert records(settings, "journal") == []
 
 
 def test_a_follower_resumes_where_a_killed_one_stopped(settings, spawn, tmp_path):

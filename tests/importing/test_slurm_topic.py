@@ -11,13 +11,11 @@ from aiokafka.errors import KafkaError
 from streamperf.formats.slurm.jobcomp import message_events
 from streamperf.importing.slurm_topic import bridge_group
 from streamperf.kafka.connection import open_admin, open_consumer, open_producer
+from streamperf.kafka.control import REJECTED_HEADER, read_rejection
 from streamperf.kafka.placement import partition_of
 from streamperf.kafka.topics import ensure_topics
 from streamperf.local.ports import free_port
-from streamperf.model.codec import decode_record
 from streamperf.model.intake import decode_events
-from streamperf.model.journal import JournalEntry
-from streamperf.model.records import Rejected
 from tests.formats.books import books
 from tests.formats.slurm.messages import FINISHED, STARTED, message
 from tests.support import streamperf
@@ -68,6 +66,8 @@ async def records(settings, name):
 async def published_events(settings):
     events = []
     for record in await records(settings, "events"):
+        if record.headers:
+            continue
         decoded, refusals = decode_events(record.value, time.time())
         assert not refusals
         assert {partition_of(event.job, settings.partitions) for event in decoded} == {record.partition}
@@ -96,10 +96,9 @@ async def test_both_topics_become_events_and_bad_messages_are_rejected(settings,
     result = books(events)
     assert ([job.attrs["job_number"] for job in result.jobs], result.wall) == ([7, 8], 1200)
     assert message_events(message(STARTED, jobid=9))[-1] in events
-    (bad,) = [decode_record(record.value, Rejected) for record in await records(settings, "rejected")]
+    (refusal,) = [record for record in await records(settings, "events") if record.headers]
+    bad = read_rejection(dict(refusal.headers)[REJECTED_HEADER])
     assert (bad.source, bad.partition, bad.offset, bad.data) == (finish, 1, 0, b"{broken")
-    (for_the_sink,) = await records(settings, "journal")
-    assert msgspec.msgpack.encode(JournalEntry(rejected=[bad])) in for_the_sink.value
 
 
 async def test_a_killed_bridge_loses_and_doubles_nothing(settings, spawn):
