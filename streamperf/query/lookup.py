@@ -2,23 +2,16 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 
-from streamperf.core.archive import ArchiveIndex
-from streamperf.core.jobstore import decode_job
-from streamperf.core.state import Job
 from streamperf.errors import StreamperfError
-from streamperf.kafka.connection import explaining_silence
-from streamperf.kafka.placement import partition_of
 from streamperf.query.cluster import LiveCluster
 from streamperf.query.job_detail import JobDetail, detail_of_job, detail_of_sealed
 from streamperf.query.listing import ended_in_kafka, position
 from streamperf.query.sources import Sources, Unavailable
 from streamperf.query.summaries import JobRow, row_of_record
-from streamperf.settings import Settings
 from streamperf.sink.reader import NoSinkFolder
-from streamperf.state.archive_reader import open_archive
+from streamperf.state.archive_reader import ArchivePlace, archived_job
 
 # The folder has the same job, to the second, so with one a slow broker is not waited for.
 ARCHIVE_PATIENCE = 3.0
@@ -51,15 +44,16 @@ async def _is_superseded(sources: Sources, job_id: str, serial: int) -> bool:
 
 
 async def _by_id(sources: Sources, job_id: str) -> JobDetail | None:
-    def look(cluster: LiveCluster) -> tuple[JobDetail | None, int, dict[bytes, bytes]]:
-        partition = partition_of(job_id, len(cluster.mirrors))
-        return open_job_runs(cluster, job_id, time.time()), partition, cluster.archive_index(partition)
+    def look(cluster: LiveCluster) -> JobDetail | ArchivePlace:
+        if (job := cluster.state.job(job_id)) is None:
+            return cluster.state.archive_place(job_id)
+        known = cluster.jobs[job_id]
+        return detail_of_job(job, cluster.listed(known, time.time()) if known.row else None)
 
     with suppress(*((StreamperfError, TimeoutError) if sources.folder else ())):
-        detail, partition, index = await sources.ask_cluster(look)
-        if detail is not None:
-            return detail
-        fetching = archived_job(sources.settings, partition, index, job_id)
+        if isinstance(found := await sources.ask_cluster(look), JobDetail):
+            return found
+        fetching = archived_job(sources.settings, found)
         if job := await asyncio.wait_for(fetching, ARCHIVE_PATIENCE if sources.folder else None):
             return await asyncio.to_thread(detail_of_job, job)
     return await _sealed(sources, job_id, None)
@@ -83,30 +77,10 @@ async def _by_number(sources: Sources, number: str) -> list[JobRow]:
         )
     rows.sort(key=position, reverse=True)
     with suppress(Unavailable):
-        rows += await sources.ask_cluster(lambda cluster: numbered(cluster, number))
+        rows += await sources.ask_cluster(
+            lambda cluster: [
+                job.row for job in cluster.jobs.values() if job.row and job.row.job_number == number
+            ]
+        )
     latest = {row.job: row for row in rows if number}
     return sorted(latest.values(), key=lambda row: (row.job != number, position(row)))
-
-
-def numbered(cluster: LiveCluster, number: str) -> list[JobRow]:
-    return [job.row for job in cluster.jobs.values() if job.row and job.row.job_number == number]
-
-
-def open_job_runs(cluster: LiveCluster, job_id: str, now: float) -> JobDetail | None:
-    job = cluster.job(job_id)
-    if job is None:
-        return None
-    known = cluster.jobs[job_id]
-    return detail_of_job(job, cluster.listed(known, now) if known.row else None)
-
-
-async def archived_job(
-    settings: Settings, partition: int, index_entries: Mapping[bytes, bytes], job_id: str
-) -> Job | None:
-    index = await asyncio.to_thread(ArchiveIndex, index_entries)
-    if not index.offsets(job_id):
-        return None
-    with explaining_silence(settings):
-        async with open_archive(settings) as archive:
-            found = await archive.fetch(partition, index, [job_id])
-    return decode_job(found[job_id]) if found else None

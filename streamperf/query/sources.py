@@ -20,8 +20,8 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-# Changes wait undecoded until somebody asks, but no more than this many of one partition.
-MAX_UNSETTLED = 50_000
+# Changes wait undecoded until somebody asks, but no more than this many.
+MAX_UNSETTLED = 100_000
 _SINK_RECORDS = 32
 
 
@@ -81,7 +81,7 @@ class Sources:
     async def _load_state(self, feed: Feed) -> LiveCluster:
         cluster = LiveCluster(feed.partitions)
         async for partition, records in feed.backlog():
-            cluster.mirrors[partition].add(records)
+            cluster.state.add(partition, records)
         await asyncio.to_thread(cluster.settle)
         self._cluster, self.kafka_problem, self.ready = cluster, "", True
         return cluster
@@ -91,8 +91,8 @@ class Sources:
         log.info("following cluster %s at %s", self.settings.cluster, self.settings.broker)
         async for partition, records in feed.news():
             async with self._lock:
-                cluster.mirrors[partition].add(records)
-                if len(cluster.mirrors[partition].changed) > MAX_UNSETTLED:
+                cluster.state.add(partition, records)
+                if cluster.state.pending > MAX_UNSETTLED:
                     await asyncio.to_thread(cluster.settle)
 
     def _lose_state(self, error: StreamperfError) -> None:

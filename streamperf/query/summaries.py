@@ -49,8 +49,8 @@ class NodeRow(Struct, kw_only=True, gc=False):
     state: NodeState | Literal["unknown"]
     reachable: bool
     cores: int | None
-    busy: float
-    attempts: int
+    busy: float = 0
+    attempts: int = 0
     reported: float | None
 
 

@@ -38,7 +38,7 @@ class Watched:
         return records
 
     def tell(self, *events):
-        self.view.mirrors[0].add(self.records_of(events))
+        self.view.state.add(0, self.records_of(events))
         self.view.settle()
 
     def wait(self, seconds):
@@ -46,7 +46,7 @@ class Watched:
         self.tell()
 
     def explain(self, job_id, now=10_000):
-        return explain(detail_of_job(self.view.job(job_id) or decode_job(self.archive[job_id])), now)
+        return explain(detail_of_job(self.view.state.job(job_id) or decode_job(self.archive[job_id])), now)
 
     def counters(self):
         levels, entries = {}, {}

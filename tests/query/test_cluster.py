@@ -25,7 +25,7 @@ def test_the_view_agrees_with_the_counters_however_events_and_fetches_fall(watch
         records = watched.records_of(events[: (bite := random.randint(1, 400))])
         del events[:bite]
         for part in (records[: (cut := random.randint(0, len(records)))], records[cut:]):
-            watched.view.mirrors[0].add(part)
+            watched.view.state.add(0, part)
             if random.random() < 0.3:
                 watched.view.settle()
         if events and random.random() < 0.5:
@@ -43,10 +43,10 @@ def test_the_view_agrees_with_the_counters_however_events_and_fetches_fall(watch
 
 def test_half_a_checkpoint_is_not_shown(watched):
     records = watched.records_of([e for rank in range(60) for e in attempt("wide", 1, None, rank=rank)])
-    watched.view.mirrors[0].add(records[:30])
+    watched.view.state.add(0, records[:30])
     watched.view.settle()
     assert listed(watched) == {}
-    watched.view.mirrors[0].add(records[30:])
+    watched.view.state.add(0, records[30:])
     watched.view.settle()
     assert listed(watched)["wide"].activity.running == 60
 
@@ -57,13 +57,13 @@ def test_a_sealed_job_leaves_nothing_behind(watched):
     assert listed(watched)["wide"].state == "finished"
     watched.wait(60)
     assert (watched.view.jobs, watched.view.nodes()) == ({}, [])
-    assert list(watched.view.mirrors[0].entries) == [PROGRESS_KEY]
+    assert watched.view.state.job("wide") is None
 
 
 def test_a_job_larger_than_a_record_is_read_whole(watched):
     attrs = {"x_blob": "x" * 400_000}
     watched.tell(*(e for r in range(4) for e in attempt("big", 1, None, rank=r, checkout={"attrs": attrs})))
-    assert len(watched.view.job("big").tasks["0"].works) == 4
+    assert len(watched.view.state.job("big").tasks["0"].works) == 4
 
 
 def test_a_wide_job_without_a_submit_is_named_by_its_first_attempt(watched):
@@ -101,4 +101,4 @@ def test_an_attempts_own_requested_time_overrides_its_jobs(watched):
 def test_state_in_a_newer_format_is_refused(watched):
     newer = SimpleNamespace(key=PROGRESS_KEY, value=encode_msgpack({"v": 99}))
     with pytest.raises(NewerFormat):
-        watched.view.mirrors[0].add([newer])
+        watched.view.state.add(0, [newer])
