@@ -75,21 +75,21 @@ class JobDetail(NamedTuple):
 def detail_of_job(job: Job, row: JobRow | None = None) -> JobDetail:
     attrs = perf.job_attrs(job)
     shared = (job.submit.attrs if job.submit else None) or {}
-    tasks = _in_order({name: TaskSpan(state_of(t.life), *t.life[1:4]) for name, t in job.tasks.items()})
+    tasks = _in_order({name: TaskSpan(state_of(t.life), t.life.queued, t.life.start, t.life.end) for name, t in job.tasks.items()})
     workunits = [
         Workunit(
             task=name,
             rank=rank,
             state=state_of(work.life),
-            queued=work.life[1],
-            end=work.life[3],
+            queued=work.life.queued,
+            end=work.life.end,
             attempts=[_run(work, a, shared) for a in work.attempts if a.checkout or a.deliver or a.requeue],
         )
         for name in tasks
         for rank, work in sorted(job.tasks[name].works.items())
     ]
     record = None
-    if job.life[3] is not None:
+    if job.life.end is not None:
         record = perf.job_record(job)
         record.revision = job.line.revision if job.sealed and job.line else job.revision
     return JobDetail(row or row_of_job(job, attrs, len(tasks)), attrs, tasks, workunits, record)

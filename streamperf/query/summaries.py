@@ -65,8 +65,8 @@ class PoolRow(Struct, kw_only=True, gc=False):
 
 
 def state_of(life: Life) -> State:
-    _, queued, start, _, status = life
-    return status or ("running" if start is not None else "configuring" if queued is None else "queued")
+    waiting: State = "configuring" if life.queued is None else "queued"
+    return life.status or (waiting if life.start is None else "running")
 
 
 def row_of_job(job: Job, attrs: Mapping[str, Any], tasks: int) -> JobRow:
@@ -75,8 +75,8 @@ def row_of_job(job: Job, attrs: Mapping[str, Any], tasks: int) -> JobRow:
         **_names(attrs),
         state=state_of(job.life),
         queued=job_queued(job),
-        start=job.life[2],
-        end=job.life[3],
+        start=job.life.start,
+        end=job.life.end,
         tasks=tasks,
         workunits=job.workunits,
     )
