@@ -75,7 +75,12 @@ class JobDetail(NamedTuple):
 def detail_of_job(job: Job, row: JobRow | None = None) -> JobDetail:
     attrs = perf.job_attrs(job)
     shared = (job.submit.attrs if job.submit else None) or {}
-    tasks = _in_order({name: TaskSpan(state_of(t.life), t.life.queued, t.life.start, t.life.end) for name, t in job.tasks.items()})
+    tasks = _in_order(
+        {
+            name: TaskSpan(state_of(t.life), t.life.queued, t.life.start, t.life.end)
+            for name, t in job.tasks.items()
+        }
+    )
     workunits = [
         Workunit(
             task=name,
