@@ -89,8 +89,8 @@ def command(
     """
     import logging
 
-    from streamperf.client.measure.command import describe, run
     from streamperf.client.measure.allocation import find_allocation
+    from streamperf.client.measure.command import describe, run
     from streamperf.client.measure.process import exit_like
 
     found = find_allocation(os.environ)
