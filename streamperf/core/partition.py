@@ -67,7 +67,7 @@ class Partition:
             if isinstance(event, JobEvent):
                 refusal = file_event(store.decoded.get(event.job) or store.get(event.job), event, news)
             else:
-                refusal = self._fleet.apply(event)
+                refusal = self._fleet.apply(event)  # type: ignore[arg-type]
             if refusal is not None:
                 self.reject(report(refusal, position))
 

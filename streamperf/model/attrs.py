@@ -4,22 +4,28 @@ from typing import Annotated, TypedDict
 
 from msgspec import Meta
 
-from streamperf.model.limits import Amount, Count, Integer
+from streamperf.model.limits import MAX_CORES, Amount, Cores, Count, Integer
 
 USER_PREFIX = "x_"
 
 Text = str | Integer
-Quantity = Count | Amount
-Number = Integer | Annotated[float, Meta(ge=-1e30, le=1e30)]
+# Bounded so that each fits a 64-bit column, each time is a date, and cores times seconds fit too.
+Quantity = Count | Annotated[float, Meta(ge=0, le=1e18)]
+Number = Integer | Annotated[float, Meta(ge=-1e18, le=1e18)]
+Seconds = Annotated[int, Meta(ge=-(10**10), le=10**10)] | Annotated[float, Meta(ge=-1e10, le=1e10)]
+Moment = Annotated[int, Meta(ge=0, le=10**10)]
+Processors = (
+    Annotated[int, Meta(ge=-MAX_CORES, le=MAX_CORES)] | Annotated[float, Meta(ge=-MAX_CORES, le=MAX_CORES)]
+)
 
 
 class GwfFields(TypedDict, total=False):
     """Fields of a GWF row that no event carries, or not exactly. They are written as given."""
 
-    SubmitTime: Number
-    WaitTime: Number
-    RunTime: Number
-    NProcs: Number
+    SubmitTime: Seconds
+    WaitTime: Seconds
+    RunTime: Seconds
+    NProcs: Processors
     AverageCPUTimeUsed: Number
     UsedMemory: Number
     ReqNProcs: Number
@@ -58,20 +64,26 @@ class Attrs(TypedDict, total=False):
     req_cores: Count
     req_time: Quantity
     req_memory: Quantity
+    qos: Text
+    billing: Annotated[int, Meta(ge=0, le=10**12)] | Annotated[float, Meta(ge=0, le=1e12)]
+    eligible: Moment | Annotated[float, Meta(ge=0, le=1e10)]
+    gpu_type: Text
+    source: Text
+    reason: Text
     gwf: GwfFields
 
     # The rest of a Grid Engine accounting line.
     granted_pe: Text
-    slots: Count
+    slots: Cores
     arid: Count
     ar_sub_time: Count
     category: Text
     pe_taskid: Text
     task_number: Count
     hostname: Text
-    submission_time: Count
-    start_time: Count
-    end_time: Count
+    submission_time: Moment
+    start_time: Moment
+    end_time: Moment
 
 
 class Usage(TypedDict, total=False):
@@ -100,3 +112,11 @@ class Usage(TypedDict, total=False):
     iow: Amount
     maxvmem: Amount
     failed: Count
+
+    # What Grid Engine does not measure.
+    read_bytes: Amount
+    write_bytes: Amount
+    cpu_wait: Amount
+    shared_cpu: bool
+    shared_memory: bool
+    shared_io: bool

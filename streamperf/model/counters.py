@@ -16,6 +16,12 @@ CORE_STATES = ("online", "offline", "unreachable")
 # A stored series is `GROUP.KEY`, or one of these followed by a pool's name. Weights are in millionths.
 ALLOCATION = "allocation:"
 WEIGHT = "weight:"
+# Or one of these followed by a queue's name.
+QUEUE_SERIES = {key: f"queue.{key}:" for key in ("queued", "running", "cores", "gpus")}
+# GPUs are stored in thousandths, since an attempt may hold part of one.
+GPU_PARTS = 1000
+# The groups that nest once more, by name.
+NAMED_GROUPS = ("pools", "queues")
 
 
 class Delta(NamedTuple):
@@ -27,7 +33,7 @@ class Delta(NamedTuple):
     # The area: each step times the time left in the minute, in whole seconds and the microseconds over.
     seconds: int
     micros: int
-    # A pool exists while the entries of its two series add up to more than zero.
+    # A pool or queue exists while the entries of its series add up to more than zero.
     entries: int
 
 
@@ -38,6 +44,8 @@ CATEGORIES = {
     "cores": "HPC Cores",
     "pools": "HPC Pools",
     "work": "Workunits",
+    "gpus": "GPUs",
+    "queues": "Queues",
 }
 
 
@@ -52,23 +60,36 @@ LABELS = {
     "cores": _labels("cores", (*CORE_STATES, "busy", "idle")),
     "pools": {"guarantee": "Pool Guarantee", "allocation": "Pool Current Allocation"},
     "work": _labels("workunits", STATE_GROUPS["work"]),
+    "gpus": _labels("GPUs", (*CORE_STATES, "busy", "idle")),
+    "queues": {
+        "queued": "Number of queued workunits",
+        "running": "Number of running workunits",
+        "cores": "Number of busy cores",
+        "gpus": "Number of busy GPUs",
+    },
 }
 
 
 def pools_of(entries: Mapping[str, int]) -> list[str]:
     """The pools that were ever weighted or used, given each series' entries over all time."""
-    return sorted(
-        {
-            series.partition(":")[2]
-            for series, count in entries.items()
-            if count > 0 and series.startswith((ALLOCATION, WEIGHT))
-        }
-    )
+    return _names(entries, (ALLOCATION, WEIGHT))
 
 
-def counter_values(levels: Mapping[str, int], pools: Iterable[str]) -> CounterValues:
+def queues_of(entries: Mapping[str, int]) -> list[str]:
+    """Likewise the queues that ever had a workunit."""
+    return _names(entries, tuple(QUEUE_SERIES.values()))
+
+
+def _names(entries: Mapping[str, int], prefixes: tuple[str, ...]) -> list[str]:
+    used = (series for series, count in entries.items() if count > 0 and series.startswith(prefixes))
+    return sorted({series.partition(":")[2] for series in used})
+
+
+def counter_values(
+    levels: Mapping[str, int], pools: Iterable[str], queues: Iterable[str] = ()
+) -> CounterValues:
     """All counters, given each series' level: the sum of its net changes so far."""
-    values = _grouped(levels, pools)
+    values = _grouped(levels, pools, queues)
     total = sum(weight for series, weight in levels.items() if series.startswith(WEIGHT))
     for pool, counters in values["pools"].items():
         counters["guarantee"] = (
@@ -78,7 +99,12 @@ def counter_values(levels: Mapping[str, int], pools: Iterable[str]) -> CounterVa
 
 
 def advance_window(
-    levels: dict[str, int], start: int, end: int, deltas: Iterable[Delta], pools: Iterable[str]
+    levels: dict[str, int],
+    start: int,
+    end: int,
+    deltas: Iterable[Delta],
+    pools: Iterable[str],
+    queues: Iterable[str] = (),
 ) -> Window:
     """The window [start, end), from the levels at its start and the deltas in it. Moves `levels` to its end."""
     length = (end - start) * MICRO
@@ -88,35 +114,47 @@ def advance_window(
         levels[series] = levels.get(series, 0) + net
         areas[series] += (seconds + net * (end - minute - 60)) * MICRO + micros
         entries[series] += entered
-    pools = list(pools)
+    pools, queues = list(pools), list(queues)
     return Window(
         v=RECORD_VERSION,
         start=start,
         end=end,
-        value=counter_values(levels, pools),
-        mean=_divided(_grouped(areas, pools), length),
+        value=counter_values(levels, pools, queues),
+        mean=_divided(_grouped(areas, pools, queues), length),
         entered={
             group: {s: entries[f"{group}.{s}"] for s in states} for group, states in STATE_GROUPS.items()
         },
     )
 
 
-def _grouped(amounts: Mapping[str, int], pools: Iterable[str]) -> CounterValues:
+def _grouped(amounts: Mapping[str, int], pools: Iterable[str], queues: Iterable[str]) -> CounterValues:
     def group(name: str, parts: Iterable[str], *others: str) -> dict[str, int]:
         counted = {key: amounts.get(f"{name}.{key}", 0) for key in parts}
         total = sum(counted.values())
         return counted | {key: amounts.get(f"{name}.{key}", 0) for key in others} | {"total": total}
 
-    cores = group("cores", CORE_STATES, "busy", "idle")
-    cores["idle"] = max(0, cores["online"] - cores["busy"])
+    def capacity(name: str) -> dict[str, int]:
+        counted = group(name, CORE_STATES, "busy", "idle")
+        return counted | {"idle": max(0, counted["online"] - counted["busy"])}
+
+    def queue(name: str) -> dict[str, float]:
+        counted = {key: amounts.get(prefix + name, 0) for key, prefix in QUEUE_SERIES.items()}
+        return counted | {"gpus": _gpus(counted["gpus"])}
+
     return {
         "jobs": group("jobs", STATES),
         "tasks": group("tasks", STATES),
         "nodes": group("nodes", NODE_STATES, "unreachable"),
-        "cores": cores,
+        "cores": capacity("cores"),
         "pools": {pool: {"allocation": amounts.get(ALLOCATION + pool, 0)} for pool in pools},
         "work": group("work", STATE_GROUPS["work"]),
+        "gpus": {key: _gpus(parts) for key, parts in capacity("gpus").items()},
+        "queues": {name: queue(name) for name in queues},
     }
+
+
+def _gpus(parts: int) -> float:
+    return parts / GPU_PARTS if parts % GPU_PARTS else parts // GPU_PARTS
 
 
 def _divided(areas: dict[str, Any], length: int) -> dict[str, Any]:

@@ -62,6 +62,12 @@ class JobEnd(JobEvent, tag="job.end", kw_only=True):
     events: Count | None = None
 
 
+class JobRetract(JobEvent, tag="job.retract", kw_only=True):
+    """Erase all that the job has. Events that arrive after this count anew."""
+
+    reason: str = ""
+
+
 class TaskReady(TaskEvent, tag="task.ready", kw_only=True):
     """A task was queued, as `totalwork` workunits."""
 
@@ -89,10 +95,33 @@ class WorkCheckout(AttemptEvent, tag="work.checkout", kw_only=True):
     resources: dict[Name, Amount] | None = None
     heartbeat: Period | None = None
     attrs: dict[str, Any] | None = None
+    provisional: bool = False
 
 
 class WorkAlive(AttemptEvent, tag="work.alive", kw_only=True):
     """An attempt is still running."""
+
+
+class WorkSuspend(AttemptEvent, tag="work.suspend", kw_only=True):
+    """An attempt was stopped, and holds no cores or resources until it resumes."""
+
+
+class WorkResume(AttemptEvent, tag="work.resume", kw_only=True):
+    """A suspended attempt goes on."""
+
+
+class WorkMeasure(WorkEvent, tag="work.measure", kw_only=True):
+    """Measurements of one step inside an attempt that someone else reports. It bills nothing itself."""
+
+    step: Name = "0"
+    runtime: Duration | None = None
+    time_data_in: Duration = 0.0
+    time_data_out: Duration = 0.0
+    max_mem_usage: Count | None = None
+    size_predata: Sizes = ()
+    size_infile: Sizes = ()
+    size_outfile: Sizes = ()
+    usage: Usage | None = None
 
 
 class WorkDeliver(AttemptEvent, tag="work.deliver", kw_only=True):
@@ -131,6 +160,14 @@ class NodeStatus(BaseEvent, tag="node.status", kw_only=True):
     cores: Cores
     reachable: bool = True
     heartbeat: Period | None = None
+    resources: dict[Name, Amount] | None = None
+
+
+class NodeRetract(BaseEvent, tag="node.retract", kw_only=True):
+    """Erase all that the node has reported. Reports that arrive after this count anew."""
+
+    node: Name
+    reason: str = ""
 
 
 class PoolWeight(BaseEvent, tag="pool.weight", kw_only=True):
@@ -144,23 +181,28 @@ AnyJobEvent = (
     JobSubmit
     | JobRelease
     | JobEnd
+    | JobRetract
     | TaskReady
     | TaskEnd
     | WorkQueued
     | WorkCheckout
     | WorkAlive
+    | WorkSuspend
+    | WorkResume
+    | WorkMeasure
     | WorkDeliver
     | WorkRequeue
     | WorkDone
 )
-Event = AnyJobEvent | NodeStatus | PoolWeight
+FleetEvent = NodeStatus | NodeRetract | PoolWeight
+Event = AnyJobEvent | FleetEvent
 
 
 def event_key(event: Event) -> str:
     """The job, node or pool whose partition the event belongs on."""
     if isinstance(event, JobEvent):
         return event.job
-    return event.node if isinstance(event, NodeStatus) else event.pool
+    return event.pool if isinstance(event, PoolWeight) else event.node
 
 
 def event_topic(event: Event) -> str:

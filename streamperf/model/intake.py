@@ -10,9 +10,12 @@ import msgspec
 from streamperf.errors import InvalidEvent
 from streamperf.model.attrs import USER_PREFIX, Attrs
 from streamperf.model.codec import encode_json, encode_msgpack, is_msgpack
-from streamperf.model.events import Event, JobSubmit, WorkCheckout, WorkDeliver
+from streamperf.model.events import Event, JobSubmit, NodeStatus, WorkCheckout, WorkDeliver
 from streamperf.model.limits import (
+    MAX_ATTEMPT_SECONDS,
+    MAX_ATTRS_BYTES,
     MAX_FUTURE_SECONDS,
+    MAX_GPUS,
     MAX_INT,
     MAX_NAME_BYTES,
     MAX_RECORD_BYTES,
@@ -21,10 +24,12 @@ from streamperf.model.limits import (
 )
 from streamperf.model.records import RejectKind
 
-_NAMES = ("job", "task", "node", "pool", "client_id")
+_NAMES = ("job", "task", "node", "pool", "client_id", "step")
+_NAME_ATTRS = ("pool", "queue", "owner")
 _NAME_LISTS = ("tasks", "nodes")
 _NULLABLE = ("cores", "exit_status")
 _WITH_ATTRS = frozenset({JobSubmit, WorkCheckout, WorkDeliver})
+_WITH_RESOURCES = frozenset({WorkCheckout, NodeStatus})
 _MAX_NESTING = 16
 _DECODING_ERRORS = (ValueError, msgspec.DecodeError, RecursionError)
 _CLASSES = {kind.__struct_config__.tag: kind for kind in get_args(Event)}
@@ -194,30 +199,42 @@ def _long_name(field: str) -> OverLimit:
 def _check_all(events: list[Event], arrival: float, may_be_long: bool) -> None:
     """As `_check` for each, without the call for those that plainly pass."""
     latest = arrival + MAX_FUTURE_SECONDS
+    may_be_long = may_be_long and max(map(len, map(encode_msgpack, events)), default=0) > MAX_NAME_BYTES
     for event in events:
-        if (
-            event.time > latest
-            or (type(event) in _WITH_ATTRS and event.attrs is not None)  # type: ignore[union-attr]
-            or (may_be_long and len(encode_msgpack(event)) > MAX_NAME_BYTES)
-        ):
+        if type(event) is WorkCheckout:
+            plain = event.attrs is None and event.resources is None
+        elif type(event) is WorkDeliver:
+            plain = event.attrs is None and (event.wallclock or 0) <= MAX_ATTEMPT_SECONDS
+        else:
+            plain = type(event) is not JobSubmit and type(event) is not NodeStatus
+        if may_be_long or not plain or event.time > latest:
             _check(event, arrival, may_be_long)
 
 
-def _check(event: Event, arrival: float, check_names: bool) -> None:
+def _check(event: Event, arrival: float, may_be_long: bool) -> None:
     if event.time > arrival + MAX_FUTURE_SECONDS:
         hint = "; it looks like milliseconds, and must be seconds" if 1e11 < event.time < 1e14 else ""
         raise OverLimit(f"`time` {event.time:.0f} is more than one day in the future{hint}")
-    if type(event) in _WITH_ATTRS and event.attrs is not None:  # type: ignore[union-attr]
-        event.attrs = _checked_attrs(event.attrs)  # type: ignore[union-attr]
-    if check_names and len(encode_msgpack(event)) > MAX_NAME_BYTES:
-        _check_names(event)
+    fields: Any = event
+    kind = type(event)
+    if kind in _WITH_ATTRS and fields.attrs is not None:
+        fields.attrs = _checked_attrs(fields.attrs)
+    if kind is WorkDeliver and (fields.wallclock or 0) > MAX_ATTEMPT_SECONDS:
+        raise OverLimit(f"an attempt may last {MAX_ATTEMPT_SECONDS:,} seconds, and `wallclock` is more")
+    if kind in _WITH_RESOURCES and fields.resources and fields.resources.get("gpu", 0) > MAX_GPUS:
+        raise OverLimit(f"`resources.gpu` may be {MAX_GPUS:,} at most")
+    if may_be_long and len(encode_msgpack(event)) > MAX_NAME_BYTES:
+        _check_sizes(event)
 
 
-def _check_names(event: Event) -> None:
-    """The types count characters, and the limit is in bytes."""
+def _check_sizes(event: Event) -> None:
+    """The types count characters, and the limits are in bytes."""
+    attrs = getattr(event, "attrs", None) or {}
+    if (size := len(encode_msgpack(attrs))) > MAX_ATTRS_BYTES:
+        raise OverLimit(f"`attrs` may have {MAX_ATTRS_BYTES:,} bytes, not {size:,}")
     names = [(key, getattr(event, key, "")) for key in _NAMES]
     names += [(key, name) for key in _NAME_LISTS for name in getattr(event, key, ())]
-    names.append(("attrs.pool", str((getattr(event, "attrs", None) or {}).get("pool", ""))))
+    names += [(f"attrs.{key}", str(attrs.get(key, ""))) for key in _NAME_ATTRS]
     for key, name in names:
         if len(name.encode()) > MAX_NAME_BYTES:
             raise _long_name(f"`{key}`")

@@ -9,7 +9,7 @@ from streamperf.model.events import Status
 
 RECORD_VERSION: Literal[1] = 1
 
-# Groups of named counters, such as {"jobs": {"queued": 3}}. `pools` nests once more, by pool.
+# Groups of named counters, such as {"jobs": {"queued": 3}}. `pools` and `queues` nest once more, by name.
 CounterValues = dict[str, dict[str, Any]]
 
 
@@ -98,6 +98,8 @@ class JobPerf(Struct, kw_only=True, omit_defaults=True, gc=False):
     work_stats: dict[str, WorkPerf]
     revision: int
     truncated: bool = False
+    # How many earlier jobs had this id.
+    generation: int = 0
 
 
 class AttemptRecord(Struct, omit_defaults=True, gc=False):
@@ -120,7 +122,7 @@ class AttemptRecord(Struct, omit_defaults=True, gc=False):
     end: int
     # The job's attrs, under the checkout's, under the deliver's.
     attrs: dict[str, Any]
-    # When the workunit was queued. Absent if no event says so: it is never inferred from the checkout.
+    # When the attempt before it ended, else when the workunit was queued. Never inferred from the checkout.
     queued: int | None = None
     checkout: int | None = None
     deliver: int | None = None
@@ -135,6 +137,38 @@ class AttemptRecord(Struct, omit_defaults=True, gc=False):
     max_mem_usage: int | None = None
     usage: Usage | None = None
     truncated: bool = False
+    generation: int = 0
+    # From when until when it held nothing: in order, apart, and within its checkout and its end.
+    suspended: tuple[tuple[int, int], ...] = ()
+    # As delivered, and rounded as in a WorkPerf. `runtime` is absent where it was not stated.
+    time_data_in: int = 0
+    time_data_out: int = 0
+    runtime: int | None = None
+    size_predata: tuple[int, ...] = ()
+    size_infile: tuple[int, ...] = ()
+    size_outfile: tuple[int, ...] = ()
+
+
+AlertKind = Literal["failed", "lost", "overdue", "straggler", "unreachable"]
+
+
+class Alert(Struct, kw_only=True, gc=False):
+    """Something that needs a look, on the `alerts` topic. It is about an attempt, or else about a node."""
+
+    v: Literal[1]
+    time: float
+    kind: AlertKind
+    job: str | None = None
+    task: str | None = None
+    rank: int | None = None
+    attempt: int | None = None
+    node: str | None = None
+    name: str = ""
+    owner: str = ""
+    host: str
+    reason: str
+    # How many of this kind the job has had, with those that were held back.
+    count: int = 1
 
 
 RejectKind = Literal["undecodable", "invalid", "limit", "conflict", "expired"]
@@ -185,7 +219,7 @@ class Counters(Struct, kw_only=True, omit_defaults=True):
     as_of: float
     value: CounterValues
     scheduler: Health
-    # Whether some pools were left out to fit.
+    # Whether some pools or queues were left out to fit.
     truncated: bool = False
 
 
@@ -199,7 +233,7 @@ class Window(Struct, kw_only=True):
     mean: CounterValues
     entered: CounterValues
     revision: int = 1
-    # Whether some pools were left out to fit.
+    # Whether some pools or queues were left out to fit.
     truncated: bool = False
 
 
@@ -210,5 +244,6 @@ DERIVED_TOPICS: dict[str, type[Struct]] = {
     "accounting": AttemptRecord,
     "counters": Counters,
     "windows": Window,
+    "alerts": Alert,
     "rejected": Rejected,
 }

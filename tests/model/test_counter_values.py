@@ -2,10 +2,10 @@ from streamperf.model.counters import LABELS, advance_window, counter_values
 
 
 def test_every_counter_has_a_label_and_27_are_hpc_packs():
-    values = counter_values({}, ["p"])
-    values["pools"] = values["pools"]["p"]
+    values = counter_values({}, ["p"], ["q"])
+    values["pools"], values["queues"] = values["pools"]["p"], values["queues"]["q"]
     assert {group: set(keys) for group, keys in values.items()} == {g: set(k) for g, k in LABELS.items()}
-    assert sum(len(keys) for group, keys in LABELS.items() if group != "work") == 27
+    assert sum(len(keys) for group, keys in LABELS.items() if group not in ("work", "gpus", "queues")) == 27
 
 
 def test_totals_leave_out_the_separate_axes_and_idle_is_never_negative():

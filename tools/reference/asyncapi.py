@@ -15,6 +15,7 @@ KEYS = {
     "task-perf": "`[job, task]` as JSON",
     "job-perf": "`[job]` as JSON",
     "accounting": "`[job, task, rank, attempt]` as JSON",
+    "alerts": "the job or node",
     "windows": "`start` as decimal text",
 }
 
@@ -37,8 +38,8 @@ def asyncapi() -> dict[str, Any]:
             "description": (
                 "The workers receive events and send derived records. An input record is MessagePack or JSON, and "
                 "holds one event or a list of them. A derived record is MessagePack, or JSON if the workers have "
-                '`encoding = "json"`. Read with `isolation.level=read_committed`. On the three perf tables a null '
-                "value deletes its key."
+                '`encoding = "json"`. Read with `isolation.level=read_committed`. On the perf tables and '
+                "`accounting` a null value deletes its key."
             ),
         },
         "defaultContentType": "application/msgpack",

@@ -9,13 +9,14 @@ from typing import Any
 import streamperf
 from streamperf.kafka.topics import TOPICS
 from streamperf.model import limits
-from streamperf.model.counters import CATEGORIES, LABELS
-from streamperf.model.events import BaseEvent, JobEvent, NodeStatus, PoolWeight, WorkAlive
+from streamperf.model.counters import CATEGORIES, LABELS, NAMED_GROUPS
+from streamperf.model.events import BaseEvent, JobEvent
 from streamperf.model.records import DERIVED_TOPICS
 from tools.reference.asyncapi import KEYS, retention
 from tools.reference.schemas import DEFINITIONS, EVENTS, Schema, definitions
 
-_IDENTITY = ("job", "task", "rank", "attempt", "node", "pool")
+_IDENTITY = ("job", "task", "rank", "attempt", "node", "pool", "step")
+_TIMED = ("job.retract", "work.alive", "work.suspend", "work.resume", "work.measure")
 _COMMON = ("type", *BaseEvent.__struct_fields__)
 _TYPE_NAMES = {"string": "text", "integer": "whole number", "number": "number", "boolean": "true or false"}
 
@@ -28,7 +29,10 @@ _COUNTER_RULES = {
     "Busy cores are those held by attempts, on any node. Idle is online - busy, never below 0.",
     "pools": "For every pool ever weighted or used. The guarantee is the pool's share of the online cores, by weight, "
     "rounded down. The allocation is the cores that its attempts hold.",
-    "work": "Workunits by state.",
+    "work": "Workunits by state. One that is between attempts is queued, as is each that a ready task's `totalwork` "
+    "announces. A suspended one is running.",
+    "gpus": "As for cores, from `resources.gpu` of nodes and attempts. Parts of a GPU count, to a thousandth.",
+    "queues": "For every `attrs.queue` ever used: its workunits, and what the running ones hold.",
 }
 
 
@@ -68,7 +72,7 @@ def _events(known: dict[str, Schema]) -> Iterator[str]:
     for tag, kind in EVENTS.items():
         schema = known[kind.__name__]
         identity = [name for name in _IDENTITY if name in schema["properties"]]
-        identity += ["time"] if kind in (WorkAlive, NodeStatus, PoolWeight) else []
+        identity += ["time"] if tag in _TIMED or not issubclass(kind, JobEvent) else []
         topic = "events" if issubclass(kind, JobEvent) else "nodes"
         yield f"### `{tag}`"
         yield f"{schema['description']} Topic: `{topic}`. Identity: {_codes(identity)}."
@@ -103,7 +107,7 @@ def _records(known: dict[str, Schema]) -> Iterator[str]:
 def _counters() -> Iterator[str]:
     yield "The display names are those of Microsoft HPC Pack. Its category HPC Scheduler holds [Health](#health)."
     for group, labels in LABELS.items():
-        prefix = "pools.NAME" if group == "pools" else group
+        prefix = f"{group}.NAME" if group in NAMED_GROUPS else group
         yield f"### {CATEGORIES[group]}"
         yield _COUNTER_RULES[group]
         yield _table(
@@ -135,8 +139,24 @@ def _limits() -> Iterator[str]:
         [
             ("An input record", f"{limits.MAX_RECORD_BYTES:,} bytes"),
             ("One event from the Python client, or a derived record", f"{limits.MAX_VALUE_BYTES:,} bytes"),
-            ("A name", f"1 to {limits.MAX_NAME_BYTES:,} bytes of UTF-8"),
+            ("The `attrs` of one event", f"{limits.MAX_ATTRS_BYTES:,} bytes"),
+            (
+                "A name, or the attr `owner`, `queue` or `pool`",
+                f"1 to {limits.MAX_NAME_BYTES:,} bytes of UTF-8",
+            ),
             ("Workunits of one job", f"{limits.MAX_WORKUNITS:,}"),
+            ("The events of one job", f"{limits.MAX_JOB_BYTES:,} bytes"),
+            (
+                "A job's tasks and attempts, times the size of its id and its submit's `attrs`",
+                f"{limits.MAX_JOB_BYTES:,} bytes",
+            ),
+            (
+                "Attempts or measurements of one workunit, suspensions of one attempt, retractions of one job or node",
+                f"{limits.MAX_REPEATED:,}",
+            ),
+            ("The length of an attempt", f"{limits.MAX_ATTEMPT_SECONDS:,} seconds (five years)"),
+            ("`resources.gpu`", f"{limits.MAX_GPUS:,}"),
+            ("Times and durations in `attrs`, but `req_time`", "10,000,000,000"),
             ("`time`", f"from 0 to {limits.MAX_FUTURE_SECONDS:,} seconds past its arrival"),
             ("`cores`", f"{limits.MAX_CORES:,}"),
             ("Other whole numbers", f"{limits.MAX_INT:,}"),

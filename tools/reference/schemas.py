@@ -6,7 +6,7 @@ from typing import Any, get_args
 import msgspec
 
 from streamperf.model.attrs import USER_PREFIX, Attrs, Usage
-from streamperf.model.counters import CATEGORIES, LABELS, STATE_GROUPS
+from streamperf.model.counters import CATEGORIES, LABELS, NAMED_GROUPS, STATE_GROUPS
 from streamperf.model.events import Event
 from streamperf.model.limits import MAX_NAME_BYTES
 from streamperf.model.records import DERIVED_TOPICS, Counters, Health, TaskPerf, Window, WorkPerf
@@ -59,7 +59,8 @@ def definitions() -> dict[str, Schema]:
             if kind in (*EVENTS.values(), Attrs, Usage):
                 field = _as_accepted(field, optional=name not in schema["required"])
             properties[name] = {"description": meaning(kind, name), **_unshadowed(field)}
-    known["Attrs"]["properties"]["pool"]["maxLength"] = MAX_NAME_BYTES
+    for name in ("pool", "queue", "owner"):
+        known["Attrs"]["properties"][name]["maxLength"] = MAX_NAME_BYTES
     known["Attrs"]["patternProperties"] = {
         f"^{USER_PREFIX}": {"description": "The user's own: any JSON value."}
     }
@@ -108,15 +109,17 @@ def _counters(part: str) -> Schema:
 
     def group(name: str) -> Schema:
         keys = STATE_GROUPS[name] if part == "entered" else LABELS[name]
-        number = {"type": "number" if part == "mean" else "integer", "minimum": 0}
-        counters = {key: {"title": LABELS[name][key], **number} for key in keys}
+        kinds = {key: "number" if part == "mean" or "gpus" in (name, key) else "integer" for key in keys}
+        counters = {key: {"title": LABELS[name][key], "type": kinds[key], "minimum": 0} for key in keys}
         if part == "mean":
             counters.pop("guarantee", None)
-        if name == "pools":
+        if name in NAMED_GROUPS:
             return {"title": CATEGORIES[name], "type": "object", "additionalProperties": record(counters)}
         return record(counters, title=CATEGORIES[name])
 
-    return record({name: group(name) for name in (STATE_GROUPS if part == "entered" else LABELS)})
+    groups = record({name: group(name) for name in (STATE_GROUPS if part == "entered" else LABELS)})
+    # Records that Kafka still keeps from earlier releases lack these.
+    return groups | {"required": [name for name in groups["required"] if name not in ("gpus", "queues")]}
 
 
 def _reference(kind: type) -> Schema:
