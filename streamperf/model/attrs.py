@@ -69,6 +69,7 @@ class Attrs(TypedDict, total=False):
     eligible: Moment | Annotated[float, Meta(ge=0, le=1e10)]
     gpu_type: Text
     source: Text
+    raw_id: Text
     reason: Text
     gwf: GwfFields
 

@@ -70,6 +70,7 @@ _ATTRS = {
     "eligible": "When it could first have started, in Unix seconds.",
     "gpu_type": "The kind of GPU.",
     "Attrs.source": "The cluster or log that the job came from.",
+    "raw_id": "The scheduler's own id of an array's element, or of a component of a heterogeneous job.",
     "Attrs.reason": "Why the job is pending.",
     "gwf": "Fields of a GWF row that no event carries exactly, by GWF's names. They are written as given.",
     "granted_pe": "Grid Engine's parallel environment.",
