@@ -32,6 +32,7 @@ TOPICS = {
     "accounting": Topic(True, "stream", "one record per sealed attempt"),
     "counters": Topic(False, "stream", "the present values"),
     "windows": Topic(False, "table", "one record per minute"),
+    "alerts": Topic(True, "stream", "one record per failed, lost or slow attempt, and per unreachable node"),
     "rejected": Topic(True, "stream", "what was refused"),
     "state": Topic(True, "changelog", "internal: open jobs, nodes, pools and the archive's index"),
     "archive": Topic(True, "table", "internal: sealed jobs, while they are remembered"),

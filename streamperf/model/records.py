@@ -171,7 +171,7 @@ class Alert(Struct, kw_only=True, gc=False):
     count: int = 1
 
 
-RejectKind = Literal["undecodable", "invalid", "limit", "conflict", "expired"]
+RejectKind = Literal["undecodable", "invalid", "limit", "conflict", "expired", "set_aside"]
 
 
 class Rejected(Struct, kw_only=True):

@@ -60,7 +60,7 @@ def _count_stuck(view: LiveCluster) -> int:
 def _counters(values: CounterValues) -> Iterator[Metric]:
     # All are gauges: more work can undo an end, and so lower even `finished`. Only a counter may end in _total.
     for group, labels in LABELS.items():
-        for key, label in labels.items() if group != "pools" else ():
+        for key, label in labels.items() if group not in ("pools", "queues") else ():
             name = group if key == "total" else f"{group}_{key}"
             yield _gauge(name, f"{CATEGORIES[group]}: {label}", values[group][key])
 
