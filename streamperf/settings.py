@@ -56,6 +56,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     retention: Annotated[Seconds, Meta(description="Seconds that new topics keep input and streams.")] = (
         7 * DAY
     )
+    topic_configs: Annotated[
+        str,
+        Meta(description="Configs of new topics, as `[TOPIC:]KEY=VALUE ...`. No value drops one of ours."),
+    ] = ""
 
     grace: Annotated[Seconds, Meta(description="Seconds to wait for stragglers before sealing.")] = 30.0
     job_idle: Annotated[

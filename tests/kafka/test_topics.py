@@ -26,12 +26,17 @@ async def test_roles_that_start_together_make_the_topics_once_and_a_later_settin
         assert configs[name]["retention.ms"] == str(7 * 86_400_000)
 
 
-async def test_an_events_topic_that_the_site_made_sets_the_number_of_partitions(settings):
+@pytest.mark.parametrize(
+    ("made_with", "configs", "partitions"), [(3, {}, 3), (1, {"retention.ms": "86400000"}, 1), (1, {}, 2)]
+)
+async def test_an_events_topic_sets_the_number_of_partitions_only_if_the_site_chose_it(
+    settings, made_with, configs, partitions
+):
     async with open_admin(settings) as admin:
-        await admin.create_topics([NewTopic(settings.topic("events"), 1, 1)])
+        await admin.create_topics([NewTopic(settings.topic("events"), made_with, 1, topic_configs=configs)])
         while settings.topic("events") not in await admin.list_topics():
             await asyncio.sleep(0.05)
-    assert await ensure_topics(settings) == 1
+    assert await ensure_topics(settings) == partitions
 
 
 async def test_more_replicas_than_brokers_are_refused_with_kafkas_reason(settings):

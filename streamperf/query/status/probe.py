@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
-from aiokafka.errors import GroupIdNotFound, NoError, for_code
 
 from streamperf.errors import StreamperfError
+from streamperf.kafka.catalog import LATER_TOPICS
 from streamperf.kafka.connection import open_admin, open_consumer
 from streamperf.kafka.records import read_between
 from streamperf.kafka.topics import INPUT_TOPICS, TOPICS, check_partitions, partition_counts, worker_group
+from streamperf.kafka.usage import count_workers
 from streamperf.model.codec import decode_record
 from streamperf.model.records import Counters, Rejected
 from streamperf.settings import Settings
@@ -51,7 +52,7 @@ async def open_probe(settings: Settings) -> AsyncIterator["Probe"]:
             )
             others = f" (it has {', '.join(clusters[:10])})" if clusters else ""
             raise MissingTopics(f"Kafka has no cluster named {settings.cluster}{others}. {advice}")
-        if missing := [settings.topic(name) for name in TOPICS if name not in counts]:
+        if missing := [settings.topic(name) for name in TOPICS if name not in (*counts, *LATER_TOPICS)]:
             raise MissingTopics(f"Kafka lacks the topics {', '.join(missing)}. {advice}")
         try:
             partitions = check_partitions(settings, counts)
@@ -73,6 +74,7 @@ class Probe:
                 for number in range(partitions if TOPICS[name].partitioned else 1)
             ]
 
+        self._settings = settings
         self._group = worker_group(settings)
         self._clients = clients
         self.input = partitions_of(*INPUT_TOPICS)
@@ -95,11 +97,7 @@ class Probe:
         return {p: max(0, committed[p].offset) if p in committed else 0 for p in self.input}
 
     async def workers(self) -> int:
-        [response] = await self._clients.admin.describe_consumer_groups([self._group])
-        [group] = response.to_object()["groups"]
-        if (error := for_code(group["error_code"])) not in (NoError, GroupIdNotFound):
-            raise error(self._group)
-        return len(group["members"])
+        return await count_workers(self._clients.admin, self._settings)
 
     async def counters(self) -> Counters | None:
         records = await self._last(self._counters)

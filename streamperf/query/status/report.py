@@ -16,6 +16,7 @@ from streamperf.kafka.connection import (
     ProtocolMismatch,
     TlsFailure,
 )
+from streamperf.kafka.retrying import retrying
 from streamperf.kafka.stopping import cancel_until_done
 from streamperf.query.status.findings import Finding, PartitionLag, RejectSummary, Status, diagnose
 from streamperf.query.status.probe import MissingTopics, Offsets, PartitionsChanged, Probe, open_probe
@@ -58,19 +59,11 @@ async def take_status(settings: Settings) -> Status:
     status = Status(v=1, time=time.time(), broker=settings.broker, cluster=settings.cluster)
 
     async def look() -> None:
-        patient_until = time.monotonic() + settings.connect_timeout
-        while True:
-            try:
-                async with open_probe(settings) as probe:
-                    return await _observe(probe, status)
-            except KafkaError as error:
-                # A new Kafka elects its group coordinator only when first asked for it.
-                if not error.retriable or time.monotonic() > patient_until:
-                    raise
-            await asyncio.sleep(_RETRY_SECONDS)
+        async with open_probe(settings) as probe:
+            await _observe(probe, status)
 
     try:
-        await _within(2 * settings.connect_timeout + 5, look())
+        await _within(2 * settings.connect_timeout + 5, retrying(settings, look))
         status.findings = diagnose(status)
     except (StreamperfError, KafkaError, TimeoutError) as error:
         status.findings = [_obstacle(error, settings)]
