@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 __all__ = [
+    "Alert",
     "AsyncPublisher",
     "AttemptRecord",
     "Counters",
@@ -35,6 +36,7 @@ _HOMES = {
     "client.measure.workunit": ("Workunit",),
     "errors": ("InvalidEvent", "NewerFormat", "StreamperfError"),
     "model.records": (
+        "Alert",
         "AttemptRecord",
         "Counters",
         "JobPerf",
@@ -55,6 +57,7 @@ if TYPE_CHECKING:
     from streamperf.client.subscribe.subscriber import Deleted, Subscription, subscribe
     from streamperf.errors import InvalidEvent, NewerFormat, StreamperfError
     from streamperf.model.records import (
+        Alert,
         AttemptRecord,
         Counters,
         JobPerf,

@@ -15,7 +15,7 @@ from streamperf.text import printable
 def command(settings: Settings, as_json: bool) -> None:
     """Send the events that clients spooled while no broker answered.
 
-    It exits 1 if the broker does not take them, or if a spool file cannot be read. Those events stay in the spool.
+    It exits 1 if the broker does not take them, or if the spool cannot be read or written. Unsent events stay there.
     """
     import json
 
@@ -31,10 +31,11 @@ def command(settings: Settings, as_json: bool) -> None:
     else:
         click.echo(f"Sent {sent:,} events from {printable(spool.folder)}.", err=True)
     if dropped:
-        click.echo(
-            f"{dropped:,} events were dropped while the spool was full: raise `spool_limit`.", err=True
-        )
+        advice = "raise `spool_limit`, or make room on its disk"
+        click.echo(f"{dropped:,} events were dropped while the spool was full: {advice}.", err=True)
+    if failure := spool.write_failure():
+        click.echo(f"error: clients cannot spool here, so more may be lost: {printable(failure)}", err=True)
     for reason, count in refused.items():
         click.echo(f"error: {printable(reason)} Events that stay in the spool: {count:,}.", err=True)
-    if refused or spool.refused:
+    if refused or spool.refused or failure:
         raise SystemExit(1)

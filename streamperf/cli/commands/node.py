@@ -15,6 +15,7 @@ from streamperf.settings import Settings
 @click.option(
     "--cores", type=click.IntRange(min=0), metavar="N", help="Its cores.  [default: those usable here]"
 )
+@click.option("--gpus", type=click.IntRange(min=0), metavar="N", help="Its GPUs.")
 @click.option(
     "--state", type=click.Choice(get_args(NodeState)), default="online", show_default=True, help="Its state."
 )
@@ -29,7 +30,13 @@ from streamperf.settings import Settings
 @click.option("--once", is_flag=True, help="Send one status with no heartbeat, and exit.")
 @with_settings
 def command(
-    settings: Settings, name: str | None, cores: int | None, state: NodeState, heartbeat: float, once: bool
+    settings: Settings,
+    name: str | None,
+    cores: int | None,
+    gpus: int | None,
+    state: NodeState,
+    heartbeat: float,
+    once: bool,
 ) -> None:
     """Report this machine as a node, with heartbeats.
 
@@ -46,10 +53,11 @@ def command(
         raise click.BadParameter("nan is not a number of seconds", param_hint="--heartbeat")
     node = socket.gethostname() if name is None else name
     cores = usable_cores() if cores is None else cores
+    resources = {"gpu": float(gpus)} if gpus else None
     with Publisher(settings=settings) as publisher:
         if once or state in ("offline", "removed"):
-            publisher.node_status(node, state, cores=cores)
+            publisher.node_status(node, state, cores=cores, resources=resources)
         else:
-            report_until_stopped(publisher, node, state, cores, heartbeat)
+            report_until_stopped(publisher, node, state, cores, heartbeat, resources)
     if publisher.totals.dropped:
         raise StreamperfError("a status was neither sent nor spooled")

@@ -1,7 +1,9 @@
-"""What every attempt that is measured here needs: a number, and the sizes of its files."""
+"""What every attempt that is measured here needs: a number, an owner, and the sizes of its files."""
 
+import grp
 import logging
 import os
+import pwd
 import threading
 import time
 from collections.abc import Iterable
@@ -46,3 +48,14 @@ def _size(path: str | os.PathLike[str]) -> int:
 def as_text(text: str, limit: int = 500) -> str:
     """`text`, cut short and without the lone surrogates that stand for a name's undecodable bytes."""
     return text[:limit].encode(errors="backslashreplace").decode()
+
+
+def user_attrs() -> dict[str, str]:
+    """`owner` and `group`, by number where they have no names, as in a container."""
+    uid, gid = os.getuid(), os.getgid()
+    names = {"owner": str(uid), "group": str(gid)}
+    with suppress(KeyError):
+        names["owner"] = as_text(pwd.getpwuid(uid).pw_name)
+    with suppress(KeyError):
+        names["group"] = as_text(grp.getgrgid(gid).gr_name)
+    return names

@@ -1,16 +1,13 @@
 """Running a command as a workunit."""
 
-import grp
 import os
-import pwd
 import signal
 import socket
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
-from streamperf.client.measure.attempt import as_text, file_sizes, next_attempt
+from streamperf.client.measure.attempt import as_text, file_sizes, next_attempt, user_attrs
 from streamperf.client.measure.process import Command
 from streamperf.client.measure.tree import TreeMeter
 from streamperf.client.publish.publisher import Publisher
@@ -29,7 +26,7 @@ def describe(
 ) -> WorkCheckout:
     """The checkout for running `argv` here and now. Raises InvalidEvent before anything has run."""
     executable = as_text(argv[0])
-    defaults = {"name": os.path.basename(executable), "executable": executable, **_user()}
+    defaults = {"name": os.path.basename(executable), "executable": executable, **user_attrs()}
     checkout = WorkCheckout(
         time=time.time(),
         job=job,
@@ -93,14 +90,3 @@ def _outcome(wait_status: int) -> dict[str, Any]:
         "status": "canceled" if -code in _CANCELING else "failed",
         "reason": f"signal {-code} ({signal.strsignal(-code)})",
     }
-
-
-def _user() -> dict[str, str]:
-    """A container's user and group may have no names."""
-    uid, gid = os.getuid(), os.getgid()
-    names = {"owner": str(uid), "group": str(gid)}
-    with suppress(KeyError):
-        names["owner"] = as_text(pwd.getpwuid(uid).pw_name)
-    with suppress(KeyError):
-        names["group"] = as_text(grp.getgrgid(gid).gr_name)
-    return names

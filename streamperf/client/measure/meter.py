@@ -1,4 +1,4 @@
-"""CPU, memory and heartbeats for the workunits that are open in this process."""
+"""CPU, memory, I/O and heartbeats for the workunits that are open in this process."""
 
 import os
 import resource
@@ -9,9 +9,14 @@ from typing import cast
 
 import psutil
 
+from streamperf.client.measure.sampling import Pace, Reading, Waits, cpu_wait, read_processes, transfers
 from streamperf.model.attrs import Usage
 
-SAMPLE_SECONDS = 0.25
+GIB = 2**30
+SAMPLE_SECONDS = 0.05
+# A child that has just started may be about to end, and then its peak is gone.
+YOUNG_CHILD_SECONDS = 0.005
+_TICK_SECONDS = 1 / os.sysconf("SC_CLK_TCK")
 
 # The parts of an rusage that add up.
 ADDITIVE = (
@@ -24,42 +29,74 @@ ADDITIVE = (
     "ru_nvcsw",
     "ru_nivcsw",
 )
+_NAMES = (*ADDITIVE, "read_bytes", "write_bytes")
+# One number for each of _NAMES.
+Amounts = list[float]
+_NOTHING: Amounts = [0.0] * len(_NAMES)
 
 
 class Meter:
-    """Measures this process, and the children it has waited for, from construction to `stop`.
+    """Measures this process, and the children that it starts, from construction to `stop`.
 
     Meters that overlap never count the same CPU twice. One that has its thread to itself takes that thread's
-    usage. What cannot be told apart, such as the usage of asyncio tasks, is shared equally.
+    usage. What cannot be told apart, such as the usage of asyncio tasks, is shared equally and marked as shared.
     """
 
     def __init__(self, heartbeat: float | None, beat: Callable[[], None]) -> None:
         self._heartbeat = heartbeat or float("inf")
         self._beat = beat
         self._next_beat = time.monotonic() + self._heartbeat
-        self._thread = threading.get_ident()
+        self._thread = threading.get_native_id()
+        self._started = _uptime() - _TICK_SECONDS
         self._overlapped = self._shares_thread = False
-        self._own = self._children = [0.0] * len(ADDITIVE)
-        self._thread_start = _amounts(resource.RUSAGE_THREAD)
+        self._own = self._children = _NOTHING
+        self._waits, self._waited_before = Waits(), self._thread_wait()
         self._peaks_before = _peaks()
-        self._peak = _open.process.memory_info().rss
+        self._peak = self._largest = 0
+        self.sample()
         _open.add(self)
+        self._thread_start = _thread_amounts()
 
     def sample(self) -> None:
-        self._peak = max(self._peak, _open.process.memory_info().rss)
+        self._see(_open.process.memory_info().rss, [])
 
     def stop(self) -> tuple[Usage, int]:
-        """The usage, and the peak resident memory in bytes."""
+        """The usage, and the peak resident memory in bytes of this process together with those children."""
+        by_thread = _plus(_thread_amounts(), self._thread_start, -1)
         _open.remove(self)
         self.sample()
-        own = self._own
-        if self._overlapped and not self._shares_thread and self._thread == threading.get_ident():
-            own = _plus(_amounts(resource.RUSAGE_THREAD), self._thread_start, -1)
-        # The kernel's peaks are for the life of the process, so they are ours only if they rose meanwhile.
-        risen = [now for now, before in zip(_peaks(), self._peaks_before, strict=True) if now > before]
-        peak = max([self._peak, *risen])
-        amounts = (round(max(0.0, amount), 6) for amount in _plus(own, self._children, 1))
-        return cast(Usage, dict(zip(ADDITIVE, amounts, strict=True), ru_maxrss=peak // 1024)), peak
+        # A child's I/O passes to the whole process, so it cannot be told by thread.
+        had_children = any(self._children)
+        apart = self._overlapped and not self._shares_thread and self._thread == threading.get_native_id()
+        amounts = _plus(by_thread if apart else self._own, self._children, 1)
+        if apart and had_children:
+            amounts[len(ADDITIVE) :] = self._own[len(ADDITIVE) :]
+        usage = {name: round(max(0.0, amount), 6) for name, amount in zip(_NAMES, amounts, strict=True)}
+        usage["io"] = round((usage["read_bytes"] + usage["write_bytes"]) / GIB, 6)
+        usage["cpu_wait"] = round(max(0.0, self._thread_wait() - self._waited_before) + self._waits.total, 6)
+        self._largest = max(self._largest, *self._risen_peaks())
+        usage["ru_maxrss"] = self._largest // 1024
+        if self._overlapped:
+            usage["shared_memory"] = True
+            if had_children or not apart:
+                usage["shared_cpu"] = usage["shared_io"] = True
+        return cast(Usage, usage), max(self._peak, self._largest)
+
+    def _see(self, resident: int, children: list[Reading]) -> None:
+        ours = [child for child in children if child.started > self._started]
+        if ours:
+            self._waits.add_all(ours)
+        self._largest = max(self._largest, resident, *(child.peak for child in ours))
+        self._peak = max(self._peak, resident + sum(child.proportional for child in ours))
+
+    def _risen_peaks(self) -> tuple[int, int]:
+        """The kernel's peaks are for the life of the process, so they are ours only if they rose meanwhile."""
+        (own, child), (own_before, child_before) = _peaks(), self._peaks_before
+        # A child starts as a copy of this process, and keeps that peak across an exec.
+        return own * (own > own_before), child * (child > max(child_before, own))
+
+    def _thread_wait(self) -> float:
+        return cpu_wait(f"self/task/{self._thread}")
 
 
 class _OpenMeters:
@@ -72,7 +109,10 @@ class _OpenMeters:
         self.process = psutil.Process()
         self._changed = threading.Condition()
         self._meters: set[Meter] = set()
-        self._own = self._children = [0.0] * len(ADDITIVE)
+        self._own = self._children = _NOTHING
+        # What sampling itself has used, which is no workunit's.
+        self._overhead = _NOTHING
+        self._pace = Pace()
         self._ticking = False
 
     def add(self, meter: Meter) -> None:
@@ -95,7 +135,8 @@ class _OpenMeters:
             self._meters.discard(meter)
 
     def _share_out(self) -> None:
-        own, children = _amounts(resource.RUSAGE_SELF), _amounts(resource.RUSAGE_CHILDREN)
+        own = _plus([*_rusage(resource.RUSAGE_SELF), *transfers("self")], self._overhead, -1)
+        children = [*_rusage(resource.RUSAGE_CHILDREN), 0, 0]
         own_since, children_since = _plus(own, self._own, -1), _plus(children, self._children, -1)
         for meter in self._meters:
             meter._own = _plus(meter._own, own_since, 1 / len(self._meters))
@@ -104,23 +145,59 @@ class _OpenMeters:
 
     def _tick(self) -> None:
         with self._changed:
+            earlier, next_sample = self._overhead, 0.0
             while self._meters:
-                resident, now = self.process.memory_info().rss, time.monotonic()
+                now = time.monotonic()
+                if now >= next_sample:
+                    next_sample = self._sample()
                 for meter in self._meters:
-                    meter._peak = max(meter._peak, resident)
                     if now >= meter._next_beat:
                         meter._next_beat = now + meter._heartbeat
                         meter._beat()
-                self._changed.wait(min(SAMPLE_SECONDS, *(meter._next_beat - now for meter in self._meters)))
+                self._overhead = _plus(earlier, _thread_amounts(), 1)
+                due = min(next_sample, now + SAMPLE_SECONDS, *(meter._next_beat for meter in self._meters))
+                self._changed.wait(due - time.monotonic())
             self._ticking = False
 
+    def _sample(self) -> float:
+        """Show every meter the memory of this moment. Return when to do so again."""
+        began = time.thread_time()
+        children = read_processes(self.process.children(recursive=True)) if _has_children() else []
+        memory = self.process.memory_info()
+        resident = self.process.memory_full_info().pss if children else memory.rss
+        # Between a vfork and its exec, a child has this process's very pages.
+        children = [
+            child for child in children if (child.virtual, child.resident) != (memory.vms, memory.rss)
+        ]
+        for meter in self._meters:
+            meter._see(resident, children)
+        age = _uptime() - max((child.started for child in children), default=0.0)
+        wanted = min(SAMPLE_SECONDS, max(YOUNG_CHILD_SECONDS, age / 20))
+        return self._pace.next_sample(time.thread_time() - began, wanted)
 
-def _amounts(who: int) -> list[float]:
+
+def _has_children() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def _uptime() -> float:
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+def _rusage(who: int) -> list[float]:
     usage = resource.getrusage(who)
     return [getattr(usage, name) for name in ADDITIVE]
 
 
-def _plus(amounts: list[float], others: list[float], factor: float) -> list[float]:
+def _thread_amounts() -> Amounts:
+    return [*_rusage(resource.RUSAGE_THREAD), *transfers("thread-self")]
+
+
+def _plus(amounts: Amounts, others: Amounts, factor: float) -> Amounts:
     return [amount + other * factor for amount, other in zip(amounts, others, strict=True)]
 
 

@@ -52,6 +52,10 @@ class EventCalls(ABC):
         """A job is over. `events` is how many distinct events it has, this one included."""
         self._call(model.JobEnd, locals())
 
+    def job_retract(self, job: Name, *, reason: str = "", time: float | None = None) -> None:
+        """Erase all that a job has. Events that arrive after this count anew."""
+        self._call(model.JobRetract, locals())
+
     def task_ready(
         self,
         job: Name,
@@ -116,6 +120,32 @@ class EventCalls(ABC):
         """An attempt is still running."""
         self._call(model.WorkAlive, locals())
 
+    def work_suspend(
+        self,
+        job: Name,
+        task: Name = "0",
+        rank: int = 0,
+        attempt: int = 1,
+        *,
+        time: float | None = None,
+        version: int = 0,
+    ) -> None:
+        """An attempt was stopped, and holds nothing until it resumes."""
+        self._call(model.WorkSuspend, locals())
+
+    def work_resume(
+        self,
+        job: Name,
+        task: Name = "0",
+        rank: int = 0,
+        attempt: int = 1,
+        *,
+        time: float | None = None,
+        version: int = 0,
+    ) -> None:
+        """A suspended attempt goes on."""
+        self._call(model.WorkResume, locals())
+
     def work_deliver(
         self,
         job: Name,
@@ -176,6 +206,7 @@ class EventCalls(ABC):
         cores: int,
         reachable: bool = True,
         heartbeat: float | None = None,
+        resources: dict[str, float] | None = None,
         time: float | None = None,
         version: int = 0,
     ) -> None:

@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any, Self, get_type_hints
+from typing import TYPE_CHECKING, Any, Self, get_type_hints
 
 import msgspec
 
@@ -21,6 +21,9 @@ from streamperf.model.events import BaseEvent, Event, event_key, event_topic
 from streamperf.model.intake import check_event, decode_events, parse_event
 from streamperf.model.limits import MAX_NAME_BYTES, MAX_VALUE_BYTES
 from streamperf.settings import Settings
+
+if TYPE_CHECKING:
+    from streamperf.client.measure.executor import JobExecutor, Submitter
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +45,11 @@ class BasePublisher(EventCalls):
         timeout: float = 3.0,
     ) -> None:
         """`timeout` is how many seconds `flush` and `close` wait for a silent broker before they spool."""
-        self._sender = Sender(client_settings(broker, cluster, settings), timeout)
+        self._made_from = (client_settings(broker, cluster, settings), timeout)
+        self._sender = Sender(*self._made_from)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (type(self), *self._made_from)
 
     @property
     def totals(self) -> Totals:
@@ -75,6 +82,14 @@ class BasePublisher(EventCalls):
         return Workunit(
             self, self._sender, (job, task, rank), attempt, heartbeat, checkout | {"attrs": attrs}
         )
+
+    def executor(
+        self, executor: "Submitter", name: str, *, cores: int | None = 1, attrs: Attrs | None = None
+    ) -> "JobExecutor":
+        """Wrap an executor of concurrent.futures, or a Dask client: each call becomes a workunit of one new job."""
+        from streamperf.client.measure.executor import JobExecutor
+
+        return JobExecutor(self, executor, name, cores, attrs or {})
 
     def _call(self, kind: type[Event], arguments: dict[str, Any]) -> None:
         now = time.time()
@@ -110,7 +125,7 @@ class BasePublisher(EventCalls):
 
 
 class Publisher(BasePublisher):
-    """Publishes events. Threads may share it, it survives a fork, and it flushes when the program exits."""
+    """Publishes events. Threads may share it, it survives a fork and pickling, and it flushes at exit."""
 
     def flush(self, timeout: float | None = None) -> bool:
         """Wait until all events are sent or spooled. Return whether all since the last flush were sent."""
@@ -143,6 +158,14 @@ class AsyncPublisher(BasePublisher):
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
+
+
+@lru_cache(maxsize=64)
+def _unpickled(kind: type[BasePublisher], settings: Settings, timeout: float) -> BasePublisher:
+    """A pool's worker gets a copy with every call, and all of them share one connection."""
+    publisher = kind.__new__(kind)
+    BasePublisher.__init__(publisher, settings=settings, timeout=timeout)
+    return publisher
 
 
 def _all_known(attrs: Attrs) -> bool:

@@ -49,7 +49,7 @@ class Spool:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._segment: Path | None = None
-        self._used = 0
+        self._used = self._uncounted = 0
         self._measured_at = -1.0
         # Segments that this release must leave alone.
         self.refused: dict[Path, Exception] = {}
@@ -61,15 +61,16 @@ class Spool:
         """Store as many of `parcels` as the limit and the disk allow, in order. Return how many."""
         kept = 0
         try:
-            self.folder.parent.mkdir(parents=True, exist_ok=True)
-            self.folder.mkdir(mode=0o700, exist_ok=True)
+            self._make_folder()
             while records := _records(parcels, kept, self._room()):
                 self._append(b"".join(records))
                 kept += len(records)
-            if kept < len(parcels):
-                self._count_dropped(len(parcels) - kept)
         except OSError as error:
             log.warning("streamperf: cannot write to the spool: %s", error)
+        self._uncounted += len(parcels) - kept
+        if self._uncounted:
+            with suppress(OSError):
+                self._count_dropped()
         return kept
 
     @contextmanager
@@ -114,21 +115,48 @@ class Spool:
         return [path for path in paths if path not in self.refused and path not in self.held]
 
     def take_dropped(self) -> int:
-        """How many events found the spool full since this was last asked."""
-        try:
-            with _locked(self.folder / "dropped", "r+b", wait=True) as file:
-                count = _number(file.read())
-                file.truncate(0)
-        except OSError:
-            return 0
-        return count
-
-    def _count_dropped(self, count: int) -> None:
-        with _locked(self.folder / "dropped", "a+b", wait=True) as file:
-            file.seek(0)
-            count += _number(file.read())
+        """How many events found the spool full, or unwritable, since this was last asked."""
+        total = 0
+        for path, count in self._tallies():
+            with suppress(OSError):
+                path.unlink()
+                total += count
+        with suppress(OSError), _locked(self.folder / "dropped", "r+b", wait=True) as file:
+            total += _number(file.read())
             file.truncate(0)
-            file.write(b"%d\n" % count)
+        return total
+
+    def write_failure(self) -> OSError | None:
+        """Why a client could not spool now, if it could not."""
+        trial = self.folder / f"{os.urandom(6).hex()}.trial"
+        try:
+            self._make_folder()
+            _create(trial, _HEADER)
+            trial.unlink()
+        except OSError as error:
+            return error
+        return None
+
+    def _make_folder(self) -> None:
+        self.folder.parent.mkdir(parents=True, exist_ok=True)
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+
+    def _count_dropped(self) -> None:
+        """The count is in an empty file's name, since a full disk still has room for that. Renaming needs no lock."""
+        for path, count in self._tallies():
+            with suppress(OSError):
+                path.rename(self._tally(count + self._uncounted))
+                break
+        else:
+            self._tally(self._uncounted).touch(mode=0o600)
+        self._uncounted = 0
+
+    def _tally(self, count: int) -> Path:
+        return self.folder.with_name(f"{self.folder.name}-dropped-{count}-{os.urandom(4).hex()}")
+
+    def _tallies(self) -> list[tuple[Path, int]]:
+        paths = self.folder.parent.glob(f"{self.folder.name}-dropped-*-*")
+        return [(path, _number(path.name.split("-")[-2].encode())) for path in paths]
 
     def _room(self) -> int:
         if time.monotonic() > self._measured_at + 1 or self._measured_at < 0:
@@ -188,9 +216,13 @@ def _extend(path: Path, data: bytes) -> bool:
     """Append to a segment, unless it is full, being sent or gone."""
     try:
         with _locked(path, "r+b") as file:
-            if file.seek(0, os.SEEK_END) >= SEGMENT_BYTES:
+            if (size := file.seek(0, os.SEEK_END)) >= SEGMENT_BYTES:
                 return False
-            _write(file, data)
+            try:
+                _write(file, data)
+            except OSError:
+                file.truncate(size)  # These events count as dropped, so none of them may be sent.
+                raise
     except (BlockingIOError, FileNotFoundError):
         return False
     return True

@@ -73,6 +73,7 @@ def test_the_whole_tree_and_the_named_files_are_measured(cluster, tmp_path):
     _, deliver = reported(cluster)
     usage = deliver["usage"]
     assert (deliver["size_infile"], deliver["size_outfile"]) == ([1234], [10 * MB, 0])
+    assert 20 * MB <= usage["write_bytes"] < 21 * MB
     assert usage["ru_utime"] + usage["ru_stime"] > 0.78
     assert 200 * MB < deliver["max_mem_usage"] < 280 * MB
     assert 100 * 1024 < usage["ru_maxrss"] < 140 * 1024
@@ -214,3 +215,11 @@ def test_a_signal_to_everyone_comes_once_and_the_next_to_exec_alone_still_comes(
             assert process.communicate(timeout=60) == ("again\n", None)
         finally:
             process.kill()
+
+
+def test_a_starved_command_has_its_wait_for_a_cpu(cluster):
+    burn = f"{sys.executable} -c 'import time\nwhile time.process_time() < 0.4: pass'"
+    one_cpu = ("taskset", "--cpu-list", min(os.sched_getaffinity(0)))
+    streamperf(*EXEC, *one_cpu, "sh", "-c", f"{burn} & {burn} & {burn}; wait", settings=cluster, check=True)
+    _, deliver = reported(cluster)
+    assert 1.2 < deliver["usage"]["cpu_wait"] < 4 * deliver["wallclock"]

@@ -1,10 +1,12 @@
 import asyncio
+import os
 import subprocess
 import sys
 import threading
 import time
 
 import msgpack
+import psutil
 import pytest
 
 from streamperf import InvalidEvent, Publisher
@@ -149,6 +151,7 @@ def test_workunits_in_threads_are_charged_their_own_cpu(publisher):
         thread.join()
     delivers = delivered(publisher)
     assert cpu_of(delivers["busy"]) > 0.35 > 0.1 > cpu_of(delivers["waiting"])
+    assert [name for name in delivers["busy"]["usage"] if name.startswith("shared")] == ["shared_memory"]
 
 
 async def test_workunits_in_one_thread_never_count_the_same_cpu_twice(publisher):
@@ -161,3 +164,61 @@ async def test_workunits_in_one_thread_never_count_the_same_cpu_twice(publisher)
     before = time.process_time()
     await asyncio.gather(*map(work, "abc"))
     assert 0.28 < sum(map(cpu_of, delivered(publisher).values())) < time.process_time() - before + 0.02
+    assert all(deliver["usage"]["shared_cpu"] for deliver in delivered(publisher).values())
+
+
+def hold(megabytes):
+    subprocess.run(
+        [sys.executable, "-c", f"import time; x = b'x' * {megabytes * MB}; time.sleep(1)"], check=True
+    )
+
+
+def test_each_workunit_has_the_peak_of_its_own_children(publisher):
+    for job, megabytes in (("first", 300), ("second", 200), ("third", 1)):
+        with publisher.workunit(job):
+            hold(megabytes)
+    own = psutil.Process().memory_info().rss / MB
+    peaks = {job: deliver["max_mem_usage"] / MB for job, deliver in delivered(publisher).items()}
+    assert 300 < peaks["first"] < own + 340
+    assert 200 < peaks["second"] < own + 240
+    assert peaks["third"] < own + 40
+
+
+def test_a_child_from_before_the_workunit_is_not_its_own(publisher):
+    script = f"x = b'x' * {300 * MB}; print(flush=True); input()"
+    with subprocess.Popen([sys.executable, "-c", script], stdin=-1, stdout=-1) as earlier:
+        earlier.stdout.readline()
+        with publisher.workunit("j"):
+            time.sleep(0.2)
+        earlier.communicate(b"\n")
+    assert delivered(publisher)["j"]["max_mem_usage"] < psutil.Process().memory_info().rss + 100 * MB
+
+
+def test_bytes_read_and_written_are_those_of_the_block_and_its_children(publisher, tmp_path):
+    with publisher.workunit("j"):
+        (tmp_path / "own").write_bytes(b"x" * 3 * MB)
+        subprocess.run(["dd", f"if={tmp_path}/own", f"of={tmp_path}/copy", "bs=1M", "count=2"], check=True)
+        time.sleep(0.3)
+    usage = delivered(publisher)["j"]["usage"]
+    assert usage["write_bytes"] == pytest.approx(5 * MB, abs=50_000)
+    assert usage["read_bytes"] == pytest.approx(2 * MB, abs=50_000)
+    assert not any(name.startswith("shared") for name in usage)
+
+
+def test_time_without_a_cpu_is_told_from_time_asleep(publisher):
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(allowed)})
+    rivals = [subprocess.Popen(["sh", "-c", "while :; do :; done"]) for _ in range(2)]
+    try:
+        with publisher.workunit("starved"):
+            burn(0.2)
+    finally:
+        os.sched_setaffinity(0, allowed)
+        for rival in rivals:
+            rival.kill()
+            rival.wait()
+    with publisher.workunit("asleep"):
+        time.sleep(1)
+    starved, asleep = delivered(publisher).values()
+    assert 0.2 < starved["usage"]["cpu_wait"] < starved["wallclock"]
+    assert asleep["usage"]["cpu_wait"] < asleep["wallclock"] - 0.9

@@ -3,6 +3,9 @@ import signal
 import socket
 import time
 
+import pytest
+
+from streamperf.client.publish.node import cpu_quotas
 from tests.client.topics import published
 from tests.support import streamperf, wait_for
 
@@ -44,3 +47,28 @@ def test_a_node_is_removed_and_a_pool_weighted_by_one_event_each(cluster):
 def test_a_heartbeat_that_is_no_number_is_a_usage_error(offline):
     result = streamperf("node", "--heartbeat", "nan", settings=offline)
     assert result.returncode == 2 and "--heartbeat" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "quotas"),
+    [
+        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "150000 100000"}, [1.5]),
+        ("0::/outside/the/container", {"cpu.max": "400000 100000"}, [4]),
+        (
+            "4:memory:/m\n3:cpu,cpuacct:/a",
+            {
+                "cpu,cpuacct/a/cpu.cfs_quota_us": "100000",
+                "cpu,cpuacct/a/cpu.cfs_period_us": "50000",
+                "cpu,cpuacct/cpu.cfs_quota_us": "-1",
+                "cpu,cpuacct/cpu.cfs_period_us": "100000",
+            },
+            [2],
+        ),
+        ("0::/", {}, []),
+    ],
+)
+def test_the_quotas_of_a_cgroup_and_those_above_it_are_found(tmp_path, membership, files, quotas):
+    for name, text in {"cgroup": membership, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert list(cpu_quotas(tmp_path, tmp_path)) == quotas

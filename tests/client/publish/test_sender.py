@@ -15,7 +15,7 @@ from streamperf.client.publish import sender
 from streamperf.client.publish.spool import Spool
 from streamperf.kafka.connection import open_admin, open_producer
 from streamperf.kafka.topics import ensure_topics, partition_counts
-from tests.client.topics import jobs_published, published
+from tests.client.topics import jobs_published, published, python
 from tests.kafka.secured import SecuredKafka
 from tests.support import streamperf, wait_for
 
@@ -89,6 +89,22 @@ def test_a_spool_that_cannot_be_written_fails_no_job(down, tmp_path, caplog):
     (tmp_path / "file").touch()
     assert publish(replace(down, spool_dir=str(tmp_path / "file")), "a") == (0, 0, 1)
     assert "1 events dropped" in caplog.text
+    result = streamperf("flush", settings=replace(down, spool_dir=str(tmp_path / "file")))
+    assert result.returncode == 1 and "clients cannot spool here" in result.stderr
+
+
+def test_events_that_a_full_disk_refused_are_counted_by_flush(cluster, down, tmp_path):
+    script = """
+        import resource, streamperf
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+        with streamperf.Publisher() as publisher:
+            for job in range(7):
+                publisher.job_submit(job)
+    """
+    for _ in range(2):
+        python(script, down, tmp_path)
+    reports = [json.loads(streamperf("flush", "--json", settings=cluster).stdout) for _ in range(2)]
+    assert [(report["sent"], report["dropped"]) for report in reports] == [(0, 14), (0, 0)]
 
 
 @pytest.fixture(scope="module")
