@@ -25,6 +25,7 @@ _TABLES = ("work-perf", "task-perf", "job-perf")
 )
 @click.option("--dialect", type=click.Choice(["awe"]), help="Print perf records with the AWE server's keys.")
 @click.option("--json", is_flag=True, hidden=True, expose_value=False)
+@click.argument("handler", metavar="[-- COMMAND...]", nargs=-1, type=click.UNPROCESSED)
 @with_settings
 def command(
     settings: Settings,
@@ -36,26 +37,38 @@ def command(
     owners: tuple[str, ...],
     deletions: bool,
     dialect: str | None,
+    handler: tuple[str, ...],
 ) -> None:
     """Print a derived topic as JSON lines.
 
-    NAME is work-perf, task-perf, job-perf, accounting, counters, windows or rejected.
+    NAME is work-perf, task-perf, job-perf, accounting, alerts, counters, windows or rejected.
+
+    With COMMAND, that is run for each record, with the line on its stdin, and a group passes the record only once it
+    has exited with 0. A pipe cannot promise that: a line counts as handled as soon as it is written.
     """
-    if (jobs or owners) and name not in (*_TABLES, "accounting"):
+    if (jobs or owners) and name not in (*_TABLES, "accounting", "alerts"):
         raise click.UsageError(f"The records of {name} have no job or owner to filter by.")
     if dialect and name not in _TABLES:
         raise click.UsageError(f"--dialect is for {', '.join(_TABLES)}.")
 
     import sys
 
-    from streamperf.client.subscribe.lines import print_lines
+    from streamperf.client.subscribe.lines import Selection, hand_lines, print_lines
     from streamperf.client.subscribe.subscriber import subscribe
 
     records = subscribe(
         name, settings=settings, group=group, from_start=from_start, until_end=until_end, deletions=deletions
     )
+    selection = Selection(jobs, owners, awe=dialect == "awe")
     try:
-        print_lines(records, sys.stdout.fileno(), jobs, owners, awe=dialect == "awe")
+        if handler:
+            hand_lines(records, selection, handler)
+        elif not print_lines(records, selection, sys.stdout.fileno()) and group:
+            click.echo(
+                "warning: the pipe's reader has left, and the group has passed any lines that it did not handle. "
+                "To lose none, give the handler after `--`.",
+                err=True,
+            )
     except KeyboardInterrupt:
         # Being stopped is the normal end of a subscription that has no other.
         sys.exit(130 if until_end else 0)

@@ -16,6 +16,8 @@ from streamperf.settings import Settings
 log = logging.getLogger(__name__)
 
 COMMIT_SECONDS = 1.0
+# Kafka forgets an offset that has not been committed for offsets.retention.minutes, even if it has not moved.
+RENEW_SECONDS = 20.0
 
 
 class Reader:
@@ -27,7 +29,7 @@ class Reader:
         self._grouped = grouped
         self._ends: dict[TopicPartition, int] | None = None
         self._committed: dict[TopicPartition, int] = {}
-        self._committed_at = time.monotonic()
+        self._committed_at = self._renewed_at = time.monotonic()
 
     async def start(self, partitions: list[TopicPartition], from_start: bool, until_end: bool) -> None:
         self._consumer.assign(partitions)
@@ -73,6 +75,8 @@ class Reader:
     async def commit(self, handled: Mapping[TopicPartition, int]) -> None:
         self._committed_at = time.monotonic()
         news = {part: offset for part, offset in handled.items() if self._committed.get(part) != offset}
+        if self._committed_at > self._renewed_at + RENEW_SECONDS:
+            self._renewed_at, news = self._committed_at, self._committed | news
         if self._grouped and news:
             with explaining_silence(self._settings):
                 await asyncio.wait_for(self._consumer.commit(news), self._settings.connect_timeout)

@@ -19,6 +19,7 @@ from streamperf.errors import NewerFormat, StreamperfError
 from streamperf.model.codec import decode_record
 from streamperf.model.records import (
     DERIVED_TOPICS,
+    Alert,
     AttemptRecord,
     Counters,
     JobPerf,
@@ -189,6 +190,8 @@ def subscribe(name: Literal["accounting"], **options: Unpack[_Options]) -> Subsc
 def subscribe(name: Literal["counters"], **options: Unpack[_Options]) -> Subscription[Counters]: ...
 @overload
 def subscribe(name: Literal["windows"], **options: Unpack[_Options]) -> Subscription[Window]: ...
+@overload
+def subscribe(name: Literal["alerts"], **options: Unpack[_Options]) -> Subscription[Alert]: ...
 @overload
 def subscribe(name: Literal["rejected"], **options: Unpack[_Options]) -> Subscription[Rejected]: ...
 @overload

@@ -5,9 +5,12 @@ import subprocess
 
 import msgpack
 import pytest
+from aiokafka import TopicPartition
 from msgspec.structs import replace
 
 from streamperf import Deleted, NewerFormat, StreamperfError, TaskPerfRecord, subscribe
+from streamperf.client.subscribe import reader
+from streamperf.kafka.connection import open_consumer
 from streamperf.model.codec import encode_json
 from tests.client.topics import python, task_row, write
 from tests.support import streamperf
@@ -136,3 +139,41 @@ def test_the_command_saves_its_groups_progress_when_stopped(cluster, spawn):
     process.send_signal(signal.SIGTERM)
     assert (process.wait(60), process.log.read_text()) == (0, "")
     assert jobs(cluster, group="g") in ([], ["c"])
+
+
+def test_a_group_passes_only_the_records_that_its_handler_took(cluster, tmp_path):
+    names = [f"job{number:02}" for number in range(30)]
+    write(cluster, "task-perf", map(task_row, names))
+    handler = ("--group", "g", "--", "sh", "-c", '[ "$(wc -l < seen)" -lt "$0" ] && cat >> seen')
+    (tmp_path / "seen").touch()
+    stopped = streamperf(*ALL, *handler, 5, settings=cluster, cwd=tmp_path)
+    assert (stopped.returncode, stopped.stderr.count("\n")) == (1, 1) and "status 1" in stopped.stderr
+    streamperf(*ALL, *handler, 99, settings=cluster, cwd=tmp_path, check=True)
+    assert [json.loads(line)["job"] for line in (tmp_path / "seen").read_text().splitlines()] == names
+
+
+def test_a_group_is_warned_when_its_pipe_closes(cluster, spawn):
+    write(cluster, "task-perf", map(task_row, map(str, range(2000))))
+    process = spawn(*ALL, "--group", "g", settings=cluster, stdout=subprocess.PIPE)
+    process.stdout.readline()
+    process.stdout.close()
+    assert process.wait(60) == 0
+    [warning] = process.log.read_text().splitlines()
+    assert "give the handler after `--`" in warning
+
+
+async def test_a_running_subscriber_renews_the_offset_of_a_quiet_partition(cluster, monkeypatch):
+    monkeypatch.setattr(reader, "RENEW_SECONDS", 0.0)
+    place = TopicPartition(cluster.topic("task-perf"), 0)
+    async with (
+        rows(cluster, group="g", until_end=False) as records,
+        open_consumer(cluster, group_id=cluster.topic("subscribers.g")) as other,
+    ):
+        waiting = asyncio.ensure_future(anext(aiter(records)))
+        other.assign([place])
+        # Only a commit of the unmoved offset brings it back, as it alone keeps it from expiring.
+        await other.commit({place: 77})
+        async with asyncio.timeout(60):
+            while await other.committed(place) != 0:
+                await asyncio.sleep(0.1)
+        waiting.cancel()
