@@ -17,6 +17,7 @@ from streamperf.errors import StreamperfError
 log = logging.getLogger(__name__)
 
 ENV_PREFIX = "STREAMPERF_"
+FOLDER_SETTINGS = "client.toml"
 DAY = 86400.0
 
 Seconds = Annotated[float, Meta(ge=0, le=1e10)]
@@ -141,10 +142,20 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 _TYPES = {field.name: field.type for field in msgspec.structs.fields(Settings)}
 
 
-def load_settings(config: str | os.PathLike[str] | None = None, **overrides: Any) -> Settings:
-    """Read `config` (or `$STREAMPERF_CONFIG`), then the environment, then the overrides that are not None."""
+def load_settings(
+    config: str | os.PathLike[str] | None = None,
+    *,
+    folder: str | os.PathLike[str] | None = None,
+    **overrides: Any,
+) -> Settings:
+    """Read `config` (or `$STREAMPERF_CONFIG`), then the environment, then the overrides that are not None.
+
+    Where none of them names a file or a broker, the file that `streamperf up` left in `folder` is read.
+    """
     path = config or os.environ.get(ENV_PREFIX + "CONFIG")
-    values = _read_file(Path(path)) if path else {}
+    if folder and not (path or overrides.get("broker") or os.environ.get(ENV_PREFIX + "BROKER")):
+        path = Path(folder, FOLDER_SETTINGS) if os.path.exists(Path(folder, FOLDER_SETTINGS)) else None
+    values = read_settings_file(Path(path)) if path else {}
     values |= _read_environment(os.environ)
     values |= {name: value for name, value in overrides.items() if value is not None}
     try:
@@ -183,7 +194,7 @@ def _suggestion(name: str, likeness: float) -> str:
     return f" Did you mean `{close[0]}`?" if close else ""
 
 
-def _read_file(path: Path) -> dict[str, Any]:
+def read_settings_file(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:

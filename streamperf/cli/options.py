@@ -19,7 +19,8 @@ def with_settings(function: Callable[..., Any]) -> Callable[..., Any]:
     @click.option("--config", metavar="FILE", help="A TOML file of settings.")
     @functools.wraps(function)
     def wrapper(broker: str | None, cluster: str | None, config: str | None, **arguments: Any) -> Any:
-        return function(settings=load_settings(config, broker=broker, cluster=cluster), **arguments)
+        settings = load_settings(config, folder=arguments.get("out"), broker=broker, cluster=cluster)
+        return function(settings=settings, **arguments)
 
     return wrapper
 

@@ -2,6 +2,7 @@
 
 import base64
 import fcntl
+import secrets
 import socket
 import struct
 import subprocess
@@ -10,11 +11,12 @@ import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, NamedTuple, Self
+from typing import IO, Any, NamedTuple, Self
 
 from msgspec.structs import replace
 
 from streamperf.errors import StreamperfError
+from streamperf.local.access import write_file
 from streamperf.local.child import Child
 from streamperf.local.distribution import INSTALL_JAVA, find_jars, find_java
 from streamperf.local.ports import LOOPBACK, free_port, require_free
@@ -51,6 +53,11 @@ _TUNING = {
 
 # Metadata, version 1, for no topic. A broker answers it only once it has joined its cluster.
 _METADATA_REQUEST = struct.pack(">ihhihi", 14, 3, 1, 0, -1, 0)
+# ApiVersions, version 0: all that a broker answers before a login.
+_VERSIONS_REQUEST = struct.pack(">ihhih", 10, 18, 0, 0, -1)
+
+_OWNER = "owner"
+_PLAIN_LOGIN = "org.apache.kafka.common.security.plain.PlainLoginModule"
 
 
 class Quorum(NamedTuple):
@@ -58,9 +65,9 @@ class Quorum(NamedTuple):
     controller_ports: Sequence[int]
 
     @classmethod
-    def of(cls, size: int) -> Self:
+    def on(cls, *controller_ports: int) -> Self:
         cluster_id = base64.urlsafe_b64encode(b"\x10" + uuid.uuid4().bytes[1:]).decode().rstrip("=")
-        return cls(cluster_id, [free_port() for _ in range(size)])
+        return cls(cluster_id, controller_ports)
 
 
 class LocalKafka:
@@ -68,6 +75,7 @@ class LocalKafka:
 
     `properties` override the broker's. `listeners` adds ports by listener name, beside the plain one.
     `scram` lists the users of a new folder, each as Kafka's `--add-scram` takes it.
+    A `private` broker asks on every port for a password, which is new at each start and only its owner can read.
     """
 
     def __init__(
@@ -81,7 +89,9 @@ class LocalKafka:
         scram: Sequence[str] = (),
         quorum: Quorum | None = None,
         node: int = 1,
+        private: bool = False,
     ) -> None:
+        self.private = private
         self.data = data.absolute()
         self.port = port or free_port()
         self.address = f"{LOOPBACK}:{self.port}"
@@ -90,7 +100,7 @@ class LocalKafka:
         self._heap = heap
         self._listeners = {"PLAINTEXT": self.port, **(listeners or {})}
         self._scram = scram
-        self._quorum = quorum or Quorum.of(1)
+        self._quorum = quorum or Quorum.on(free_port())
         self._node = node
         self._child: Child | None = None
         self._lock: IO[str] | None = None
@@ -114,7 +124,19 @@ class LocalKafka:
 
     def serving(self, settings: Settings) -> Settings:
         """`settings`, with this broker in place of the Kafka that they were meant for."""
-        return replace(settings, broker=self.address, security_protocol="PLAINTEXT", replication=1)
+        return replace(settings, sasl_password="", replication=1, **self.client_settings())
+
+    def client_settings(self) -> dict[str, Any]:
+        """What a client must set to reach this broker."""
+        if not self.private:
+            return {"broker": self.address, "security_protocol": "PLAINTEXT"}
+        return {
+            "broker": self.address,
+            "security_protocol": "SASL_PLAINTEXT",
+            "sasl_mechanism": "PLAIN",
+            "sasl_username": _OWNER,
+            "sasl_password_file": str(self.data / "password"),
+        }
 
     def start(self) -> None:
         """Start the broker, and return once it answers."""
@@ -129,6 +151,7 @@ class LocalKafka:
         try:
             self._claim_folder()
             require_free(self.port, "--port")
+            require_free(self._quorum.controller_ports[self._node - 1], "--internal-ports")
             config = self._write_config()
             if not (self.data / "topics" / "meta.properties").exists():
                 self._format(config)
@@ -204,11 +227,29 @@ class LocalKafka:
             "transaction.state.log.replication.factor": replicas,
             "transaction.state.log.min.isr": max(1, replicas - 1),
             **_TUNING,
+            **(self._new_login() if self.private else {}),
             **self.properties,
         }
         config = self.data / "server.properties"
-        config.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
+        write_file(config, "".join(f"{key}={value}\n" for key, value in properties.items()), secret=True)
         return config.name
+
+    def _new_login(self) -> dict[str, str]:
+        # Whoever takes the port while the broker is down learns a password that is then worth nothing.
+        password = secrets.token_hex(24)
+        write_file(self.data / "password", password, secret=True)
+        login = (
+            f'{_PLAIN_LOGIN} required username="{_OWNER}" password="{password}" user_{_OWNER}="{password}";'
+        )
+        return {
+            "listener.security.protocol.map": "PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:SASL_PLAINTEXT",
+            "inter.broker.listener.name": "PLAINTEXT",
+            "sasl.enabled.mechanisms": "PLAIN",
+            "sasl.mechanism.inter.broker.protocol": "PLAIN",
+            "sasl.mechanism.controller.protocol": "PLAIN",
+            "listener.name.plaintext.plain.sasl.jaas.config": login,
+            "listener.name.controller.plain.sasl.jaas.config": login,
+        }
 
     def _format(self, config: str) -> None:
         options = ["-t", self._quorum.cluster_id, "-c", config, *(f"--add-scram={u}" for u in self._scram)]
@@ -227,10 +268,10 @@ class LocalKafka:
             suppress(OSError, struct.error),
             socket.create_connection((LOOPBACK, self.port), 1) as connection,
         ):
-            connection.sendall(_METADATA_REQUEST)
+            connection.sendall(_VERSIONS_REQUEST if self.private else _METADATA_REQUEST)
             with connection.makefile("rb") as response:
                 _size, _correlation, brokers = struct.unpack(">iii", response.read(12))
-            return bool(brokers)
+            return self.private or bool(brokers)
         return False
 
 
@@ -238,7 +279,7 @@ class LocalCluster:
     """Several brokers, each a controller too, so that a majority of them must run."""
 
     def __init__(self, data: Path, size: int = 3, properties: Mapping[str, object] | None = None) -> None:
-        quorum = Quorum.of(size)
+        quorum = Quorum.on(*(free_port() for _ in range(size)))
         self.brokers = [
             LocalKafka(data / str(node), None, properties, heap="512m", quorum=quorum, node=node)
             for node in range(1, size + 1)

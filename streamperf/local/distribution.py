@@ -18,7 +18,11 @@ log = logging.getLogger(__name__)
 POM = Path(__file__).with_name("pom.xml")
 _COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
 
-INSTALL_JAVA = "Install Java 17 or newer (`apt install default-jre-headless`), or point JAVA_HOME at it."
+INSTALL_JAVA = """It takes Java 17 or newer, and Maven to fetch Kafka once. None of these needs root:
+  - `module avail java` and `module avail maven`, then `module load` them
+  - `conda install -c conda-forge openjdk maven`, or the same with micromamba
+  - unpack a JRE from adoptium.net and Kafka 4 from kafka.apache.org, and set JAVA_HOME and KAFKA_HOME
+With root: `apt install default-jre-headless maven`."""
 
 
 def find_java() -> str:
@@ -54,9 +58,7 @@ def _fetch(jars: Path) -> None:
     maven = shutil.which("mvn")
     if maven is None:
         raise StreamperfError(
-            "the local Kafka is fetched once with Maven, and there is no `mvn` on the PATH. Install it "
-            "(`apt install maven`, `dnf install maven`, `brew install maven`), "
-            "or point KAFKA_HOME at an unpacked Apache Kafka 4."
+            f"the local Kafka is not fetched yet, and there is no `mvn` on the PATH. {INSTALL_JAVA}"
         )
     log.info("Fetching Apache Kafka with Maven into %s (45 MB, once)", jars)
     staging = jars.with_suffix(".partial")

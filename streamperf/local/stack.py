@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
@@ -22,8 +23,15 @@ class Stack:
     """Entering returns once every role is ready. A role that ends before that is an error, not restarted."""
 
     def __init__(
-        self, settings: Settings, kafka: LocalKafka, out: Path, http_port: int, output: IO[Any] | None = None
+        self,
+        settings: Settings,
+        kafka: LocalKafka,
+        out: Path,
+        http_port: int,
+        output: IO[Any] | None = None,
+        health_ports: Sequence[int] = (),
     ) -> None:
+        self._health_ports = health_ports or (free_port(), free_port())
         self.settings = kafka.serving(settings)
         self.url = f"http://{LOOPBACK}:{http_port}/"
         self._kafka = kafka
@@ -33,11 +41,13 @@ class Stack:
 
     def __enter__(self) -> Self:
         require_free(self._http_port, "--http-port")
+        for port in self._health_ports:
+            require_free(port, "--internal-ports")
         with ExitStack() as started:
             started.enter_context(self._kafka)
             asyncio.run(ensure_topics(self.settings))
             roles = started.enter_context(self._supervisor)
-            worker_port, sink_port = free_port(), free_port()
+            worker_port, sink_port = self._health_ports
             roles.start("worker", "--health", worker_port)
             roles.start("sink", "--out", self._out, "--health", sink_port)
             roles.start("serve", "--out", self._out, "--http-port", self._http_port)
@@ -48,6 +58,10 @@ class Stack:
 
     def __exit__(self, *_: object) -> None:
         self._started.close()
+
+    def add(self, role: str, *arguments: object) -> None:
+        """Start one more role, such as a collector."""
+        self._supervisor.start(role, *arguments)
 
     def check(self) -> None:
         """Call this often: it starts again whatever has died."""

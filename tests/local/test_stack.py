@@ -4,16 +4,19 @@ import json
 import re
 import signal
 import socket
-from contextlib import suppress
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 
 import psutil
+from msgspec.structs import replace
 
+from streamperf.local.access import Admission
 from streamperf.local.demo import HISTORY_SECONDS, LABEL
 from streamperf.local.ports import LOOPBACK, free_port
 from streamperf.local.simulation import simulate
 from streamperf.local.stack import is_ready
 from streamperf.model.events import JobEnd, WorkDeliver, WorkRequeue
-from streamperf.settings import Settings
+from streamperf.settings import Settings, load_settings
 from tests.support import has_ended, streamperf, wait_for
 
 
@@ -26,12 +29,25 @@ def children(parent):
     return found
 
 
-def test_up_restarts_what_dies_and_keeps_its_data(spawn, tmp_path):
+def three_free_ports():
+    while True:
+        first = free_port()
+        if all(free_port(port) == port for port in (first + 1, first + 2)):
+            return first
+
+
+def page_status(port, token):
+    with closing(HTTPConnection(LOOPBACK, port, timeout=60)) as connection:
+        connection.request("GET", "/metrics", headers={"Authorization": f"Bearer {token}"})
+        return connection.getresponse().status
+
+
+def test_up_restarts_what_dies_keeps_its_data_and_can_turn_private(spawn, tmp_path):
     out, port, http_port = tmp_path / "out", free_port(), free_port()
     settings = Settings(broker=f"{LOOPBACK}:{port}", partitions=2, session_timeout=3, spool_dir=str(tmp_path))
 
-    def start():
-        up = spawn("up", "--out", out, "--port", port, "--http-port", http_port, settings=settings)
+    def start(*options):
+        up = spawn("up", "--out", out, "--port", port, "--http-port", http_port, *options, settings=settings)
         wait_for(lambda: "streamperf is up" in up.log.read_text() or up.poll(), timeout=180)
         assert is_ready(http_port)
         return up
@@ -43,7 +59,8 @@ def test_up_restarts_what_dies_and_keeps_its_data(spawn, tmp_path):
         return [json.loads(line)["id"] for line in (out / "perf.jsonl").read_text().splitlines()]
 
     up = start()
-    assert f"streamperf tail --broker {settings.broker}\n" in up.log.read_text()
+    assert f"export STREAMPERF_CONFIG={out}/client.toml\n" in up.log.read_text()
+    assert load_settings(folder=out).broker == settings.broker
     assert "Error" not in up.log.read_text()
     assert publish("first") == ["first"]
 
@@ -59,8 +76,19 @@ def test_up_restarts_what_dies_and_keeps_its_data(spawn, tmp_path):
     assert up.wait(90) == 0
     assert all(map(has_ended, family))
 
-    start()
+    up = start("--private", "--internal-ports", internal := three_free_ports())
+    stranger, settings = settings, load_settings(folder=out, spool_dir=str(tmp_path))
     assert publish("first", "third") == ["first", "second", "third"]
+
+    family = psutil.Process(up.pid).children()
+    listening = {c.laddr.port for child in family for c in child.net_connections() if c.status == "LISTEN"}
+    assert listening == {port, http_port, *range(internal, internal + 3)}
+    for kafka_port in (port, internal):
+        outside = replace(stranger, broker=f"{LOOPBACK}:{kafka_port}")
+        assert "expects SASL" in streamperf("status", settings=outside).stdout
+    assert page_status(http_port, "") == 401 and page_status(http_port, settings.http_token) == 200
+    assert out.stat().st_mode & 0o077 == 0 and settings.http_token not in up.log.read_text()
+    assert Admission(out, None).private
 
 
 def test_up_names_a_taken_http_port_before_it_starts_anything(tmp_path):
