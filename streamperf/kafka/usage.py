@@ -11,10 +11,10 @@ from streamperf.settings import Settings
 from streamperf.text import counted
 
 
-async def cluster_in_use(settings: Settings) -> str | None:
+async def cluster_in_use(settings: Settings, *, books_allowed: bool = False) -> str | None:
     """Why the cluster is somebody's, or None if it is absent or unused. Creates nothing."""
     with explaining_silence(settings):
-        return await retrying(settings, lambda: _use_of(settings))
+        return await retrying(settings, lambda: _use_of(settings, books_allowed))
 
 
 async def count_workers(admin: AIOKafkaAdminClient, settings: Settings) -> int:
@@ -25,12 +25,14 @@ async def count_workers(admin: AIOKafkaAdminClient, settings: Settings) -> int:
     return len(group["members"])
 
 
-async def _use_of(settings: Settings) -> str | None:
+async def _use_of(settings: Settings, books_allowed: bool) -> str | None:
     async with open_admin(settings) as admin:
         if not (counts := await partition_counts(admin, settings)):
             return None
         if workers := await count_workers(admin, settings):
             return f"it has {counted(workers, 'worker')}"
+    if books_allowed:
+        return None
     places = [
         TopicPartition(settings.topic(name), number)
         for name in (*INPUT_TOPICS, "archive", "journal")

@@ -16,8 +16,11 @@ from streamperf.importing.importer import Importer
 from streamperf.importing.publishing import publish
 from streamperf.kafka.control import end_input
 from streamperf.kafka.topics import ensure_topics
+from streamperf.kafka.usage import cluster_in_use
 from streamperf.local.broker import LocalKafka
 from streamperf.local.in_process import InProcessCluster
+from streamperf.local.ports import free_port
+from streamperf.local.stack import is_ready
 from streamperf.local.supervisor import Supervisor
 from streamperf.model.codec import decode_record
 from streamperf.model.journal import JournalEntry
@@ -30,6 +33,8 @@ from streamperf.sink.folder import Folder
 EVENTS_PER_COMMIT = 40_000
 # A run waits for its input's end instead of for stragglers, so its result cannot depend on the machine's speed.
 FOR_EVER = 1e10
+# In the folder of a run on a cluster of the user's choice: that cluster's name.
+MARK = "run.cluster"
 
 
 def run_in_process(settings: Settings, importer: Importer, out: Path) -> None:
@@ -55,17 +60,39 @@ def run_on_local_kafka(settings: Settings, importer: Importer, out: Path, say: C
         kafka = LocalKafka(Path(data))
         try:
             kafka.start()
-            run_on_kafka(kafka.serving(settings), importer, out, say)
+            _run_roles(kafka.serving(settings), importer, out, say)
         finally:
             kafka.kill()
 
 
+def obstacle(settings: Settings, out: Path) -> str | None:
+    """Why a run must leave the settings' cluster alone. It may go on only with the books of an earlier run."""
+    mark = out / MARK
+    own_books = (out / DATABASE).exists() and mark.exists() and mark.read_text() == settings.cluster + "\n"
+    if not own_books:
+        _require_new(out)
+    return uvloop.run(cluster_in_use(settings, books_allowed=own_books))
+
+
 def run_on_kafka(settings: Settings, importer: Importer, out: Path, say: Callable[[str], None]) -> None:
+    """Run on a cluster to which there is no `obstacle`."""
+    goes_on = (out / DATABASE).exists()
+    out.mkdir(parents=True, exist_ok=True)
+    (out / MARK).write_text(settings.cluster + "\n")
+    _run_roles(settings, importer, out, say, goes_on)
+
+
+def _run_roles(
+    settings: Settings, importer: Importer, out: Path, say: Callable[[str], None], goes_on: bool = False
+) -> None:
     uvloop.run(ensure_topics(settings))
-    patient = replace(settings, grace=FOR_EVER, job_idle=FOR_EVER)
-    with Supervisor(patient) as roles:
+    with Supervisor(replace(settings, grace=FOR_EVER, job_idle=FOR_EVER)) as roles:
+        roles.start("sink", "--out", out, "--health", port := free_port())
+        # The sink refuses a folder of other topics, and must have done so before anything is written to them.
+        while goes_on and not is_ready(port):
+            roles.check()
+            time.sleep(0.1)
         roles.start("worker")
-        roles.start("sink", "--out", out)
         uvloop.run(_watch(roles, settings, importer, say))
 
 

@@ -8,6 +8,7 @@ import click
 
 from streamperf.cli.import_options import with_import_options
 from streamperf.cli.options import out_option, sink_folder, with_settings
+from streamperf.errors import StreamperfError
 from streamperf.importing.options import ImportOptions
 from streamperf.settings import Settings
 
@@ -23,7 +24,8 @@ def command(
 ) -> None:
     """Take files through the whole pipeline, then exit.
 
-    It starts a throw-away local Kafka, unless a broker is set. The exit status is 1 if any row was rejected.
+    It starts a throw-away local Kafka, unless the settings name a broker and a cluster that is not in use.
+    The exit status is 1 if any row was rejected.
     """
     import signal
 
@@ -40,12 +42,21 @@ def command(
     folder, importer = sink_folder(out, settings), Importer(files, options)
     rejects = folder / "rejected.jsonl"
     rejects_before = rejects.stat().st_size if rejects.exists() else 0
+    cluster = f"cluster {settings.cluster} at {settings.broker}"
     if in_process:
         run.run_in_process(settings, importer, folder)
-    elif named_broker or os.environ.get("STREAMPERF_BROKER") or settings.broker != Settings().broker:
-        say(f"Using cluster {settings.cluster} at {settings.broker}")
+    elif not (named_broker or os.environ.get("STREAMPERF_BROKER") or settings.broker != Settings().broker):
+        run.run_on_local_kafka(settings, importer, folder, say)
+    elif not (obstacle := run.obstacle(settings, folder)):
+        say(f"Using {cluster}")
         run.run_on_kafka(settings, importer, folder, say)
+    elif named_broker or (folder / run.MARK).exists():
+        raise StreamperfError(
+            f"{cluster} is in use: {obstacle}. A run would seal its jobs. Add the files to its books with "
+            "`streamperf import`, or give the run a new --cluster and --out."
+        )
     else:
+        say(f"Leaving {cluster} alone: {obstacle}. `streamperf import` adds files to its books.")
         run.run_on_local_kafka(settings, importer, folder, say)
 
     kinds = run.rejects_since(folder, rejects_before)
