@@ -28,7 +28,7 @@ def with_import_options(function: Callable[..., Any]) -> Callable[..., Any]:
     @click.option(
         "--source",
         metavar="NAME",
-        callback=_source,
+        callback=check_source,
         help="The cluster that the files are from. Give the same name each time, or none each time.",
     )
     @click.option(
@@ -61,7 +61,7 @@ def with_import_options(function: Callable[..., Any]) -> Callable[..., Any]:
     return wrapper
 
 
-def _source(context: click.Context, parameter: click.Parameter, name: str | None) -> str | None:
+def check_source(context: click.Context, parameter: click.Parameter, name: str | None) -> str | None:
     if name is None:
         return None
     if not 0 < len(name) <= _MAX_SOURCE_CHARACTERS:

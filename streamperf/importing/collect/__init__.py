@@ -1,0 +1,1 @@
+"""Keeping a cluster current from a scheduler's own commands."""
