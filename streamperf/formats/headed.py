@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import NamedTuple
 
 from streamperf.formats.columns import Cells, Columns, Misfit, Schema, column_name
@@ -14,6 +14,11 @@ MAX_ROW_LINES = 1000
 _STARTS_TRIED = 3
 _MAX_COLUMNS = 500
 _YEAR = re.compile(r"\d{4}")
+# What stands between the first two titles, as with `sacct --delimiter`.
+_OWN_SEPARATOR = re.compile(r"[A-Za-z_]+(?:%-?\d+)?([^\w\s\"']{1,10})[A-Za-z]")
+# A command's complaint, caught in the same file as its output.
+_COMPLAINT = re.compile(r"\w+: (error|fatal): ")
+_SAMPLED_ROWS = 20
 
 
 class Record(NamedTuple):
@@ -27,8 +32,10 @@ def header_columns(line: str, schema: Schema) -> Columns | None:
     # Every row has a time, and no title has that many digits.
     if _YEAR.search(line):
         return None
-    for separator in schema.separators:
-        titles = line.lstrip("# ").split(separator)
+    line = line.lstrip("# ")
+    own = _OWN_SEPARATOR.match(line)
+    for separator in chain(own.groups() if own else (), schema.separators):
+        titles = line.split(separator)
         known = schema.parsers.keys() & map(column_name, titles[:_MAX_COLUMNS])
         if len(known) >= (2 if known & schema.keys else 3):
             return Columns(titles, separator, schema)
@@ -56,6 +63,9 @@ def read_records(
             continue
         above.append((number, line))
         if options.columns and (columns := _given_columns(options.columns, line, schema)):
+            above += islice(numbered, 0 if options.following else _SAMPLED_ROWS)
+            if _end_with_separator([line for place, line in above if place >= number], columns):
+                columns = Columns([*options.columns, ""], columns.separator, schema)
             break
         if len(above) > MAX_TITLE_LINES:
             break
@@ -68,7 +78,7 @@ def read_records(
             raise UnreadableFile(no_header)
         columns = Columns(options.columns, schema.separators[0], schema)
     accept(set(columns.names))
-    yield from _rows(chain(above, numbered), columns, schema, accept)
+    yield from _rows(chain(above, numbered), columns, schema, accept, options)
 
 
 def _given_columns(titles: Sequence[str], line: str, schema: Schema) -> Columns | None:
@@ -80,19 +90,49 @@ def _given_columns(titles: Sequence[str], line: str, schema: Schema) -> Columns 
     return None
 
 
+def _end_with_separator(lines: Sequence[str], columns: Columns) -> bool:
+    """Whether rows without a header have a separator after their last column, as from `sacct --parsable`."""
+    rows = [line for line in lines if line.count(columns.separator) >= len(columns.names) - 1]
+    padded = (row.endswith("|") and row.count("|") >= len(columns.names) for row in rows)
+    if columns.separator != "|" or not rows or not all(padded):
+        return False
+    # The alternative is that each row has a separator in its free text, and an empty last column.
+    names = set()
+    for row in rows:
+        try:
+            stray, plain = columns.parse(row), columns.parse(row[:-1])
+        except Misfit:
+            return True
+        if columns.last_free_text or stray == plain:
+            return True
+        names.add(columns.free_text_of(plain))
+    if len(names) > 1:
+        return True
+    raise UnreadableFile(
+        "without a header it cannot be told whether its rows end with a `|`, or have one in a name and an "
+        "empty last column. Put the header in."
+    )
+
+
 def _title(above: list[tuple[int, str]], columns: Columns, options: ReadOptions) -> Iterator[Problem]:
     for number, line in above:
         if line.strip(FILLER).count(columns.separator) >= max(2, len(columns.names) // 2):
             yield Problem(number, "this row stands above the header", line)
         else:
-            options.note(f"skipped line {number}, which stands above the header")
+            options.count("skipped as a title above the header", number, "line")
 
 
 def _rows(
-    numbered: Iterable[tuple[int, str]], columns: Columns, schema: Schema, accept: Callable[[set[str]], None]
+    numbered: Iterable[tuple[int, str]],
+    columns: Columns,
+    schema: Schema,
+    accept: Callable[[set[str]], None],
+    options: ReadOptions,
 ) -> Iterator[Record | Problem]:
     # Lines that are no row alone, and may yet become one with those that follow.
     unread: list[Problem] = []
+    # Whether they come right after a row, whose last column they may be the rest of.
+    after_row = columns.realigned = False
     for number, line in numbered:
         blank = not line.strip(FILLER)
         if not unread and (blank or (line[0] == "#" and columns.separator not in line)):
@@ -104,7 +144,9 @@ def _rows(
         except Misfit as misfit:
             header = header_columns(line, schema)
             if header or len(unread) >= MAX_ROW_LINES or columns.opens_row(line):
-                yield from _reported(unread)
+                problems = _reported(unread, columns if after_row else None, options)
+                after_row = after_row and not (header or problems)
+                yield from problems
             if header:
                 columns = header
                 accept(set(columns.names))
@@ -114,9 +156,13 @@ def _rows(
                 continue
             record = spanning
         if unread:
-            yield from _reported(unread)
+            yield from _reported(unread, columns if after_row else None, options)
+        if columns.realigned:
+            columns.realigned = False
+            options.count(f"a name or other free text holds the separator {columns.separator!r}", record.line)
+        after_row = True
         yield record
-    yield from _reported(unread)
+    yield from _reported(unread, columns if after_row else None, options)
 
 
 def _take_spanning_row(unread: list[Problem], columns: Columns) -> Record | None:
@@ -132,7 +178,14 @@ def _take_spanning_row(unread: list[Problem], columns: Columns) -> Record | None
     return None
 
 
-def _reported(unread: list[Problem]) -> list[Problem]:
+def _reported(unread: list[Problem], above: Columns | None, options: ReadOptions) -> list[Problem]:
+    """Empty `unread`. `above` has the columns of the row that stands right above it, if one does."""
     problems = [problem for problem in unread if problem.text.strip(FILLER)]
     unread.clear()
-    return problems
+    if above is None or not (title := above.last_free_text):
+        return problems
+    for index, problem in enumerate(problems):
+        if above.resembles_row(problem.text) or _COMPLAINT.match(problem.text):
+            return problems[index:]
+        options.count(f"taken as more of the last column, {title}, and left out", problem.line, "line")
+    return []

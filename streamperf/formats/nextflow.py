@@ -49,6 +49,7 @@ SCHEMA = Schema(
     filled=frozenset({"taskid", "hash", "status", "submit"}),
     separators="\t,;|",
     absent=frozenset({"", "-"}),
+    absent_name=frozenset({"", "-"}),
 )
 _NO_HEADER = "no header names the columns. Give them with --columns, as in the setting `trace.fields`."
 

@@ -7,14 +7,16 @@ A format is a module with two functions:
 
 Lines come without their ending and are numbered from 1. Bytes that are not UTF-8 arrive as U+FFFD.
 A followed file never ends, so a reader yields each row as early as it can.
+Whatever a reader assumes or drops it counts, with `options.count`. Each job gets the attr `source`.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import NamedTuple, Protocol
 
 from streamperf.errors import StreamperfError
+from streamperf.formats.tally import Tally
 from streamperf.model.events import Event
 
 # A line of nothing else is an empty row, as a spreadsheet saves it.
@@ -54,6 +56,11 @@ class ReadOptions:
     note: Callable[[str], None] = lambda message: None
     # Whether the next line may be hours away, so that a finished row must not wait for it.
     following: bool = False
+    tally: Tally = field(default_factory=Tally)
+
+    def count(self, what: str, line: int = 0, noun: str = "row", amount: int = 1) -> None:
+        """Count something that was assumed or dropped. The user reads `3 rows (first on line 7): WHAT`."""
+        self.tally.add(what, line, noun, amount)
 
 
 class Format(Protocol):

@@ -6,6 +6,8 @@ GIBIBYTE = 2**30
 
 _NUMBER = r"\d{1,20}(?:\.\d{1,19}|,\d{1,2})?(?:E[+-]\d\d)?"
 _DECIMAL = re.compile(_NUMBER, re.ASCII)
+# A spreadsheet may have written this for 1200.
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}", re.ASCII)
 _WHOLE = re.compile(r"-?\d{1,18}", re.ASCII)
 _SIZE = re.compile(rf"({_NUMBER})\s?([KMGTPE]?)(I?B)?", re.ASCII | re.IGNORECASE)
 _CLOCK = re.compile(r"(?:(\d{1,6})-)?(?:(\d{1,6}):)?(\d{1,6}):([0-5]\d(?:[.,]\d{1,9})?)", re.ASCII)
@@ -24,9 +26,11 @@ def rounded(number: float, digits: int) -> float:
 def whole(text: str) -> int:
     if _WHOLE.fullmatch(text):
         return int(text)
-    if _DECIMAL.fullmatch(text) and (number := decimal(text)).is_integer():
-        return int(number)
-    raise ValueError("a whole number")
+    if not _DECIMAL.fullmatch(text):
+        raise ValueError("a whole number")
+    if _THOUSANDS.fullmatch(text) or not (number := decimal(text)).is_integer():
+        raise ValueError("a whole number: a count has no fraction and no thousands separator")
+    return int(number)
 
 
 def count(text: str) -> int:
@@ -44,7 +48,7 @@ def decimal(text: str) -> float:
 
 def size(text: str, bare: int = 1) -> int:
     """`48G` or `14.2 MB` in bytes, in steps of 1,024. A number without a unit counts `bare` bytes."""
-    if not (match := _SIZE.fullmatch(text)):
+    if not (match := _SIZE.fullmatch(text)) or _THOUSANDS.fullmatch(text):
         raise ValueError("a size such as 48G or 14.2 MB")
     number, prefix, suffix = match.groups()
     unit: int = _BYTES[prefix.upper()] if prefix else 1 if suffix else bare
@@ -63,7 +67,7 @@ def clock_duration(text: str) -> float:
 
 def spelled_duration(text: str) -> float:
     """`1m 20s` or `241ms` in seconds. A number without a unit is milliseconds."""
-    if _DECIMAL.fullmatch(text):
+    if _DECIMAL.fullmatch(text) and not _THOUSANDS.fullmatch(text):
         return decimal(text) / 1000
     if not _SPAN.fullmatch(text):
         raise ValueError("a duration such as 1m 20s")

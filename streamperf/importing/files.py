@@ -8,6 +8,7 @@ from itertools import chain, takewhile
 from streamperf.errors import InvalidEvent
 from streamperf.formats.reading import Problem, ReadOptions, Row, UnreadableFile
 from streamperf.formats.registry import FORMATS, load_format, recognise_format
+from streamperf.formats.tally import Tally
 from streamperf.importing.bookmarks import Bookmark, LineDigest
 from streamperf.importing.checking import check_events
 from streamperf.importing.options import ImportOptions
@@ -58,6 +59,12 @@ class FileReader:
         self._last_line = ""
         self._damage: DamagedFile | None = None
         self._lines = self._read_until_damage()
+        self._tally = Tally()
+
+    def tell_counts(self) -> None:
+        """Note what the reader has assumed or dropped since the last call."""
+        for message in self._tally.drain():
+            self._note(message)
 
     def bookmark(self) -> Bookmark:
         if self._done.lines <= self._start.lines:
@@ -74,6 +81,7 @@ class FileReader:
         head = self._read_head()
         if any(map(str.strip, head)):
             yield from self._read_rows(head)
+            self.tell_counts()
         elif not self._damage:
             self._note("the file is empty")
         if self._damage:
@@ -100,7 +108,7 @@ class FileReader:
         if not native:
             lines = map(_replace_bad_bytes, lines)
         read_options = ReadOptions(
-            options.source, options.timezone, options.columns, path, self._note, self._following
+            options.source, options.timezone, options.columns, path, self._note, self._following, self._tally
         )
         for item in load_format(self._format).read(lines, read_options):
             if self._done.lines < self._start.lines:

@@ -25,6 +25,7 @@ def read(reader, text, **options):
             result.problems.append(item)
         else:
             result.events += check_events(item.events)
+    result.notes += options.tally.drain()
     return result
 
 
