@@ -44,3 +44,12 @@ def earliest(time: float, then: int = 0) -> int:
 def ranked(authority: int, time: float) -> int:
     """The precedence of the higher authority, from 0 to 7, and within one of the later time."""
     return authority << _TIME_BITS | latest(time) >> 2
+
+
+def revised(event: E) -> E:
+    """Mark an event that tells more than the first release's reader did, and is not `versioned`.
+
+    Imported again, it then replaces that telling. With the same version the two would be a conflict.
+    """
+    event.version += 1
+    return event
