@@ -13,7 +13,7 @@ Whatever a reader assumes or drops it counts, with `options.count`. Each job get
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from streamperf.errors import StreamperfError
 from streamperf.formats.tally import Tally
@@ -57,6 +57,8 @@ class ReadOptions:
     # Whether the next line may be hours away, so that a finished row must not wait for it.
     following: bool = False
     tally: Tally = field(default_factory=Tally)
+    # Shared by the files of one import or one followed folder, for what carries over from file to file.
+    memory: dict[str, Any] = field(default_factory=dict)
 
     def count(self, what: str, line: int = 0, noun: str = "row", amount: int = 1) -> None:
         """Count something that was assumed or dropped. The user reads `3 rows (first on line 7): WHAT`."""

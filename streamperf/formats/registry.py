@@ -9,10 +9,11 @@ if TYPE_CHECKING:
 
 # In the order in which they are tried. A GWF row starts as an SWF row does, so it comes first.
 FORMATS = ("events", "gwf", "swf", "sge", "awe", "nextflow", "sacct")
+_MODULES = {"sacct": "slurm.sacct"}
 
 
 def load_format(name: str) -> "Format":
-    return cast("Format", importlib.import_module(f"streamperf.formats.{name}"))
+    return cast("Format", importlib.import_module(f"streamperf.formats.{_MODULES.get(name, name)}"))
 
 
 def recognise_format(head: Sequence[str]) -> str | None:

@@ -91,7 +91,7 @@ def test_a_row_with_an_invalid_event_is_rejected_whole(tmp_path):
 def test_an_event_too_large_for_a_record_is_rejected(tmp_path):
     lines = [gwf_row(ProjectID="p" * 1_100_000), gwf_row(JobID=2)]
     events, (bad,) = imported(tmp_path / "trace", "\n".join(lines).encode())
-    assert len(events) == 4 and "may have 1,000,000 bytes" in bad.reason
+    assert len(events) == 4 and "may have 65,536 bytes" in bad.reason
 
 
 def test_bad_bytes_in_an_event_are_rejected_and_kept(tmp_path):
