@@ -140,3 +140,16 @@ def test_the_demo_leaves_a_folder_of_real_books_alone(tmp_path):
     assert result.returncode == 1
     assert "not a demo's" in result.stderr
     assert [path.read_text() for path in tmp_path.iterdir()] == ["real\n"]
+
+
+def test_up_refuses_what_its_collector_would_before_it_starts_anything(tmp_path):
+    def refusal(*options):
+        out = ("--out", tmp_path / "out")
+        result = streamperf("up", *out, "--collect", "gridengine", *options, env={"PATH": str(tmp_path)})
+        assert result.returncode and not (tmp_path / "out").exists()
+        return result.stderr
+
+    assert "qstat" in refusal()
+    for name in ("qstat", "qhost"):
+        (tmp_path / name).touch(0o755)
+    assert "in the future" in refusal("--since", "2999-01-01")

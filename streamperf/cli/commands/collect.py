@@ -21,6 +21,12 @@ def _interval(context: click.Context, parameter: click.Parameter, seconds: float
     return seconds
 
 
+def _past(context: click.Context, parameter: click.Parameter, since: float | None) -> float | None:
+    if since is not None and since > time.time():
+        raise click.BadParameter("it is in the future")
+    return since
+
+
 @click.command("collect", epilog="Example: streamperf collect slurm --since 2026-01-01")
 @click.argument("scheduler", type=click.Choice(list(SCHEDULERS), case_sensitive=False))
 @click.option(
@@ -30,7 +36,9 @@ def _interval(context: click.Context, parameter: click.Parameter, seconds: float
     callback=_interval,
     help="The time from one poll to the next.  [default: 10]",
 )
-@click.option("--since", metavar="T", type=Time(), help="First backfill the jobs that ended since then.")
+@click.option(
+    "--since", metavar="T", type=Time(), callback=_past, help="First backfill the jobs that ended since then."
+)
 @click.option(
     "--source",
     metavar="NAME",
@@ -53,8 +61,6 @@ def command(
 
     It needs no root and no change to the scheduler. It may be killed at any moment, and two may run at once.
     """
-    if since is not None and since > time.time():
-        raise click.BadParameter("it is in the future", param_hint="--since")
     if forget and source is None:
         raise click.UsageError("Name the source to forget with --source NAME.")
 

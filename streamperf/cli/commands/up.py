@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from streamperf.cli.options import Time, out_option, sink_folder, with_settings
+from streamperf.importing.collect.registry import SCHEDULERS, check_commands
 from streamperf.settings import FOLDER_SETTINGS, Settings
 
 PORT = click.IntRange(1, 65535)
@@ -19,7 +20,7 @@ PORT = click.IntRange(1, 65535)
     "--collect",
     "schedulers",
     multiple=True,
-    type=click.Choice(["slurm", "gridengine"]),
+    type=click.Choice(list(SCHEDULERS), case_sensitive=False),
     help="Keep the cluster current from this scheduler's commands.",
 )
 @click.option("--since", type=Time(), metavar="T", help="With --collect: first backfill from this time.")
@@ -60,6 +61,7 @@ def command(
     """
     import logging
 
+    from streamperf.cli.commands import collect
     from streamperf.local.access import Admission
     from streamperf.local.broker import LocalKafka, Quorum
     from streamperf.local.ports import free_port
@@ -72,6 +74,10 @@ def command(
     collecting = [f"--{name}={value}" for name, value in given.items() if value is not None]
     if collecting and not schedulers:
         raise click.UsageError("--since, --source and --interval go with --collect.")
+    for scheduler in schedulers:
+        check_commands(scheduler)
+        # What the collector would refuse at each of its restarts is refused here, once.
+        collect.command.make_context("collect", [scheduler, *collecting])
     controller, *health = (internal_ports + n if internal_ports else free_port() for n in range(3))
     if len({port, http_port, controller, *health}) < 5:
         raise click.UsageError("--port, --http-port and the three --internal-ports must differ.")
