@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from itertools import accumulate
+from itertools import accumulate, takewhile
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,6 +10,7 @@ from xxhash import xxh3_64_intdigest
 
 from streamperf.model.codec import encode_json, encode_msgpack
 from streamperf.model.counters import ALLOCATION, WEIGHT, Delta, advance_window, counter_values, pools_of
+from streamperf.model.losses import Loss
 from streamperf.model.records import RECORD_VERSION, Counters, Health, Window
 
 ROLLUP_VERSION = 1
@@ -19,6 +20,8 @@ REVISABLE = 3600
 WORKER_PATIENCE = 10.0
 DELTAS_PER_RECORD = 900
 POOL_BYTES = 200_000
+# Release 05851cc did not count its deltas. On upgrade the count starts here, which no new partition reaches.
+UNCOUNTED, SENT_AT_UPGRADE = -1, 2**50
 
 
 class Share(Struct, gc=False):
@@ -35,11 +38,18 @@ class Share(Struct, gc=False):
     rejected: dict[str, int]
     expired: int
     deltas: list[Delta] = []
+    # How many deltas the partition has sent, these included.
+    sent: int = UNCOUNTED
 
     def in_parts(self) -> list["Share"]:
         """Shares that add up to this one, and that each fit in a record however long the pools' names are."""
-        starts = range(0, len(self.deltas) or 1, DELTAS_PER_RECORD)
-        return [replace(self, deltas=self.deltas[start : start + DELTAS_PER_RECORD]) for start in starts]
+        parts = []
+        for start in range(0, len(self.deltas) or 1, DELTAS_PER_RECORD):
+            end = min(start + DELTAS_PER_RECORD, len(self.deltas))
+            parts.append(
+                replace(self, deltas=self.deltas[start:end], sent=self.sent - len(self.deltas) + end)
+            )
+        return parts
 
 
 class Shares(Struct, kw_only=True):
@@ -65,12 +75,17 @@ def condense(deltas: Iterable[Delta], as_of: float) -> list[Delta]:
 
 
 def _fitting(pools: list[str], levels: Mapping[str, int]) -> list[str]:
-    """The pools that a record has room for, the weighted and the busy first. The sink's history has them all."""
-    ranked = sorted(
-        pools, key=lambda pool: (not levels.get(WEIGHT + pool), not levels.get(ALLOCATION + pool))
-    )
-    sizes = accumulate(2 * len(encode_json(pool)) + 100 for pool in ranked)
-    return sorted(pool for pool, size in zip(ranked, sizes, strict=True) if size <= POOL_BYTES)
+    """The pools that a record has room for. Unless that is all, only the weighted and the busy, in that order."""
+    if len(pools) < POOL_BYTES // 100 and sum(map(_pool_bytes, pools)) <= POOL_BYTES:
+        return pools
+    ranked = [pool for pool in pools if levels.get(WEIGHT + pool) or levels.get(ALLOCATION + pool)]
+    ranked.sort(key=lambda pool: (not levels.get(WEIGHT + pool), not levels.get(ALLOCATION + pool)))
+    sizes = takewhile(POOL_BYTES.__ge__, accumulate(map(_pool_bytes, ranked)))
+    return sorted(pool for pool, _ in zip(ranked, sizes, strict=False))
+
+
+def _pool_bytes(pool: str) -> int:
+    return 2 * len(encode_json(pool)) + 100
 
 
 class Rollup(Struct, kw_only=True):
@@ -79,6 +94,8 @@ class Rollup(Struct, kw_only=True):
     v: int = ROLLUP_VERSION
     # The offset on `partials` that this stands for.
     offset: int = 0
+    topic_id: str = ""
+    loss: Loss | None = None
     shares: dict[int, Share] = {}
     # Each series' level at `base`, its entries over all time, and the deltas from `base` on by minute and series.
     base: int = 60
@@ -91,8 +108,27 @@ class Rollup(Struct, kw_only=True):
     # Whether a delta has fallen before `closed` since windows were last compared.
     revised: bool = False
 
+    def lacks_deltas_before(self, share: Share) -> bool:
+        known = self.shares.get(share.partition)
+        received = 0 if known is None else SENT_AT_UPGRADE if known.sent == UNCOUNTED else known.sent
+        return share.sent - len(share.deltas) > received
+
     def add(self, share: Share) -> None:
-        for minute, series, net, seconds, micros, entries in share.deltas:
+        """Deltas that it has had, by way of a restatement, are passed over."""
+        known = self.shares.get(share.partition)
+        if known is None or known.sent == UNCOUNTED or share.sent > known.sent:
+            self.add_deltas(share.deltas)
+        share.deltas = []
+        # A worker that lost the partition may still send a stale share without deltas.
+        if known is None or (share.sent, share.events, share.as_of) >= (
+            known.sent,
+            known.events,
+            known.as_of,
+        ):
+            self.shares[share.partition] = share
+
+    def add_deltas(self, deltas: Iterable[Delta]) -> None:
+        for minute, series, net, seconds, micros, entries in deltas:
             self.entries[series] = self.entries.get(series, 0) + entries
             self.revised |= minute < self.closed
             if minute < self.base:
@@ -100,11 +136,6 @@ class Rollup(Struct, kw_only=True):
             else:
                 cell = self.minutes.setdefault(minute, {}).setdefault(series, [0, 0, 0, 0])
                 cell[:] = map(sum, zip(cell, (net, seconds, micros, entries), strict=True))
-        share.deltas = []
-        known = self.shares.get(share.partition)
-        # A worker that lost the partition may still send a stale share without deltas.
-        if known is None or (share.events, share.as_of) >= (known.events, known.as_of):
-            self.shares[share.partition] = share
 
     def as_of(self, partitions: int) -> float:
         return min(share.as_of for share in self.shares.values()) if len(self.shares) == partitions else 0.0

@@ -15,7 +15,8 @@ from streamperf.engine import metrics
 from streamperf.engine.batch import Batch
 from streamperf.engine.consumer import BatchConsumer
 from streamperf.engine.joining import JoinShard
-from streamperf.engine.shard import Resources, Shard
+from streamperf.engine.lookout import look_out
+from streamperf.engine.shard import Resources, Shard, TopicChanged
 from streamperf.engine.summing import SumShard
 from streamperf.engine.table import ShardTable
 from streamperf.errors import StreamperfError
@@ -56,6 +57,10 @@ class PerfApp(faust.App):
         # Faust's producer is not idempotent, and only logs a failed send. Checkpoints have their own.
         enable_kafka_producer = False
 
+    def discover_fixups(self) -> list[Any]:
+        """Faust would set Django up wherever DJANGO_SETTINGS_MODULE is set."""
+        return []
+
     def _create_directories(self) -> None:
         """A worker keeps nothing on local disk."""
 
@@ -77,6 +82,7 @@ class Engine:
         self._standing: dict[Shard, tuple[int, int]] = {}
         self.app = PerfApp(
             worker_group(settings),
+            env={},  # or variables such as APP_VERSION and WEB_PORT would override these
             broker="kafka://",  # only to choose the driver: the consumer gets its addresses with `client_options`
             broker_session_timeout=settings.session_timeout,
             web_enabled=False,
@@ -102,14 +108,14 @@ class Engine:
 
     async def run(self, stopping: Callable[[], bool]) -> None:
         """Work until told to stop, and then commit. After any error the process must not go on."""
-        starting = asyncio.create_task(self.app.start())
+        tasks = [
+            asyncio.create_task(work) for work in (self.app.start(), look_out(self._resources, self._shards))
+        ]
+        for task in tasks:
+            task.add_done_callback(lambda task: self._fail(None if task.cancelled() else task.exception()))
         while not stopping():
             await asyncio.sleep(TICK)
-            if (
-                failure := self._failure
-                or self.app.crash_reason
-                or (starting.done() and starting.exception())
-            ):
+            if failure := self._failure or self.app.crash_reason:
                 raise failure
             if not self._revoked:
                 await self._tick()
@@ -121,6 +127,9 @@ class Engine:
         """Leave the group, so that the others need not wait for the session to time out."""
         self._consumer.stop_flow()
         await self._consumer.thread.leave()
+
+    def _shards(self) -> list[Shard]:
+        return [shard for table in self._tables for shard in table.shards()]
 
     def _joins(self) -> list[JoinShard]:
         return [shard for shard in self._tables[0].shards() if isinstance(shard, JoinShard) and shard.is_open]
@@ -166,14 +175,16 @@ class Engine:
         return shard.is_open and not (self._revoked or self._failure)
 
     async def _tick(self) -> None:
-        shards = [shard for table in self._tables for shard in table.shards()]
-        for shard in shards:
-            shard.open_if_restored()
+        shards = self._shards()
         self._ticks = {shard: task for shard, task in self._ticks.items() if not task.done()}
+        for shard in shards:
+            if shard.is_ready_to_open() and shard not in self._ticks:
+                self._ticks[shard] = asyncio.create_task(self._open(shard))
         self._notice_stalls()
         settled = not self.app.rebalancing and all(shard.is_open for shard in shards)
         if settled and not self._vitals.ready:
             log.info("working on partitions %s", sorted(shard.number for shard in self._joins()))
+            self._resources.presence.note_ready()
         self._vitals.ready = settled
         if not settled:
             return
@@ -195,6 +206,14 @@ class Engine:
             self._standing[shard] = position, ticks + 1 if position == known else 0
             if ticks * TICK > self._settings.stall_timeout:
                 raise Stalled(f"no progress on partition {shard.number} for {ticks * TICK:.0f} s, so exiting")
+
+    async def _open(self, shard: Shard) -> None:
+        try:
+            async with shard.lock:
+                if shard.is_ready_to_open() and not (self._revoked or self._failure):
+                    await shard.open()
+        except FAILURES as error:
+            self._fail(error)
 
     async def _tick_shard(self, shard: Shard) -> None:
         try:
@@ -228,10 +247,7 @@ class Engine:
         )
         for tp, (shard, name, read) in astray.items():
             if read > ends[tp]:
-                raise StreamperfError(
-                    f"{tp.topic} partition {tp.partition} ends at offset {ends[tp]}, but was read up to "
-                    f"{read}. If it was deleted or truncated, start a new --cluster."
-                )
+                raise TopicChanged(f"{tp.topic} partition {tp.partition} was read past its end")
             if read < starts[tp]:
                 async with shard.lock:
                     if shard.offsets[name] < starts[tp]:
@@ -257,12 +273,12 @@ class Engine:
 
         already, self._revoked, self._vitals.ready = self._revoked, True, False
         try:
-            await asyncio.gather(*(flush(s) for table in self._tables for s in table.shards() if not already))
+            await asyncio.gather(*(flush(shard) for shard in self._shards() if not already))
         except FAILURES as error:
             self._fail(error)
 
     async def _on_assigned(self, *_: object, **__: object) -> None:
         self._revoked = False
 
-    def _fail(self, error: BaseException) -> None:
+    def _fail(self, error: BaseException | None) -> None:
         self._failure = self._failure or error

@@ -1,39 +1,54 @@
 """One partition of the events: taking records into the core, and committing what comes out."""
 
 import asyncio
+import dataclasses
+import logging
+import secrets
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-import msgspec
-from aiokafka import ConsumerRecord
+from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka.structs import OffsetAndMetadata
 
-from streamperf.core.archive import ArchiveIndex, pack_jobs
+from streamperf.core.archive import ArchiveIndex
 from streamperf.core.jobs import Waits
 from streamperf.core.jobstore import Changes
+from streamperf.core.outputs import Message
 from streamperf.core.partition import Checkpoint, Partition
-from streamperf.core.progress import PROGRESS_KEY, read_progress
+from streamperf.core.progress import PROGRESS_KEY, STATE_VERSION, read_progress
 from streamperf.core.rollup import Share, Shares, condense
 from streamperf.engine import metrics
+from streamperf.engine.archiving import Archive
 from streamperf.engine.batch import Batch, LogEnd
+from streamperf.engine.caution import Caution
 from streamperf.engine.chunks import chunks
+from streamperf.engine.presence import FUTURE
 from streamperf.engine.reading_clock import ReadingClock
 from streamperf.engine.shard import Shard
 from streamperf.errors import StreamperfError
 from streamperf.kafka import pieces
 from streamperf.kafka.control import END_OF_INPUT, NO_EVENTS, REJECTED_HEADER, read_rejection
+from streamperf.kafka.expansion import OVERSIZED, OVERSIZED_REASON
 from streamperf.kafka.placement import partition_of
 from streamperf.kafka.topics import INPUT_TOPICS
 from streamperf.model.codec import ENCODERS, encode_msgpack
 from streamperf.model.events import Event, NodeStatus, PoolWeight, event_key, event_topic
 from streamperf.model.intake import Refusal
+from streamperf.model.journal import JournalEntry
 from streamperf.model.limits import MAX_RECORD_BYTES
+from streamperf.model.losses import Loss
 from streamperf.model.packing import pack_events
 from streamperf.model.records import Rejected
 from streamperf.model.rejects import rejected
+from streamperf.state.audit import audit, audit_journal
+from streamperf.state.notes import PartitionNote
+
+log = logging.getLogger(__name__)
 
 # A batch that leaves this many events is checkpointed at once, while they are in the processor's cache.
 # One with three times as many is checkpointed midway too, which bounds the memory.
 CHECKPOINT_EVENTS = 8_000
+CHECKPOINT_BYTES = 16 * 2**20
 # With a backlog, fewer and larger checkpoints get through it sooner.
 BACKLOG_INTERVAL = 2.0
 BACKLOG_SECONDS = 2.0
@@ -46,23 +61,97 @@ class JoinShard(Shard):
 
     inputs = INPUT_TOPICS
     changelog_name = "state"
+    companions = ("archive", "journal")
 
-    def _restore(self, entries: Mapping[bytes, bytes]) -> None:
+    async def _restore(self, entries: Mapping[bytes, bytes]) -> None:
         settings = self._settings
-        self._progress = read_progress(entries, self._resources.partitions)
-        self.offsets |= self._progress.offsets
+        self._progress = progress = read_progress(entries, self._resources.partitions)
+        index = ArchiveIndex(entries)
+        audit(
+            settings,
+            self.number,
+            entries,
+            progress,
+            self.changelog.checksum(PROGRESS_KEY),
+            index,
+            self.extents,
+        )
+        await audit_journal(settings, self.number, progress, self.extents["journal"])
+        if progress.v < STATE_VERSION:
+            progress.v = STATE_VERSION
+            progress.forgot = index.starts_late() or progress.clock.reading > settings.remember
+        self._adopt_topics()
+        self._archive = Archive(self._resources.archive, self.number, index)
+        self._clock = ReadingClock(progress.clock, self.inputs, time.monotonic())
+        self._mend_clock()
         waits = Waits(settings.grace, settings.job_idle, settings.remember)
-        self._partition = Partition(waits, self._progress.clock, ENCODERS[settings.encoding], entries)
-        self._index = ArchiveIndex(entries)
-        self._clock = ReadingClock(self._progress.clock, self.inputs, time.monotonic())
+        self._partition = Partition(waits, progress.clock, ENCODERS[settings.encoding], entries)
         self._forwards: dict[tuple[str, int], list[bytes]] = {}
-        self._pending_events = 0
-        self._lag = 0
-        self._shared_as_of = self._progress.clock.arrival
+        self._pending_events = self._pending_bytes = self._lag = 0
+        self._shared_as_of = progress.clock.arrival
         self._checkpointed_at = time.monotonic() - IDLE_INTERVAL
+        # By input topic and offset. A record's bytes take the place of None once it is read.
+        self._set_aside: dict[tuple[str, int], bytes | None] = {
+            (order.topic, order.offset): None
+            for order in self._resources.set_aside
+            if order.partition == self.number and order.topic_id == self.extents[order.topic].topic_id
+        }
+        # The try is on record before anything is read that could end it.
+        self._caution = Caution(progress, {name: self.extents[name].end for name in self.inputs})
+        progress.moved_at = progress.moved_at or self._resources.presence.now()
+        await self._store_progress()
+
+    def _adopt_topics(self) -> None:
+        """Go on with the topics as they are now, and keep a note of any input that may be lost with them."""
+        progress, journal = self._progress, self.extents["journal"]
+        for name in self.inputs:
+            if fate := self._resume(name, progress.offsets.get(name, 0), progress.topic_ids.get(name)):
+                message = f"Topic {self._settings.topic(name)} {fate}, so what it held unread is lost."
+                log.warning("partition %d: %s", self.number, message)
+                advice = "Publish or import the period before that again, since repeats change nothing."
+                progress.losses[name] = Loss(self._resources.presence.now(), message, advice)
+        progress.offsets = dict(self.offsets)
+        # Whatever the journal has past the last entry was aborted. A sink finds out by itself what it lacks.
+        progress.journal_offset = journal.end
+        progress.topic_ids = {name: extent.topic_id for name, extent in self.extents.items()}
+
+    def _mend_clock(self) -> None:
+        if self._progress.clock.arrival > (now := self._resources.presence.now()) + FUTURE:
+            self._clock.rewind(now)
+            self._shared_as_of = now
 
     async def ingest(self, name: str, batch: Batch) -> None:
-        for events, origins, last, refusals in chunks(batch.records):
+        records = (
+            [self._unless_set_aside(name, r) for r in batch.records] if self._set_aside else batch.records
+        )
+        self._pending_bytes += sum([record.serialized_value_size for record in records])
+        while records and (stride := self._caution.stride()):
+            step, records = records[:stride], records[stride:]
+            await self._step_cautiously(name, step)
+        await self._take_in(name, records)
+        self.offsets[name] = batch.end
+        if self._pending_events >= CHECKPOINT_EVENTS or self._pending_bytes >= CHECKPOINT_BYTES:
+            await self._checkpoint()
+
+    async def _step_cautiously(self, name: str, records: Sequence[ConsumerRecord]) -> None:
+        async with self._resources.cautious:
+            if len(records) == 1:
+                await self.flush()
+                self._progress.suspect = f"{name}:{self.number}:{records[0].offset}"
+                await self._store_progress()
+            await self._take_in(name, records)
+            if len(records) == 1:
+                self._progress.suspect = ""
+            await self._checkpoint()
+
+    def _unless_set_aside(self, name: str, record: ConsumerRecord) -> ConsumerRecord:
+        if (name, record.offset) not in self._set_aside:
+            return record
+        self._set_aside[name, record.offset] = record.value or b""
+        return dataclasses.replace(record, value=NO_EVENTS)
+
+    async def _take_in(self, name: str, records: Sequence[ConsumerRecord]) -> None:
+        for events, origins, last, refusals in chunks(records):
             for refusal in refusals:
                 self._reject(refusal, last)
             await self._apply(events, origins)
@@ -72,26 +161,30 @@ class JoinShard(Shard):
             self.offsets[name] = last.offset + 1
             if self._pending_events >= 3 * CHECKPOINT_EVENTS:
                 await self._checkpoint()
-        self.offsets[name] = batch.end
-        if self._pending_events >= CHECKPOINT_EVENTS:
-            await self._checkpoint()
 
     def skip_expired(self, name: str, offset: int) -> None:
         lost = offset - self.offsets[name]
         reason = f"retention deleted up to {lost:,} records before they were read; import them again"
         place = {"partition": self.number, "offset": self.offsets[name]}
         self._partition.reject(
-            rejected(Refusal("expired", reason, b""), time.time(), self._settings.topic(name), **place)
+            rejected(
+                Refusal("expired", reason, b""),
+                self._resources.presence.now(),
+                self._settings.topic(name),
+                **place,
+            )
         )
         self._progress.expired += lost
         self.offsets[name] = offset
 
     async def tick(self, ends: Mapping[str, LogEnd]) -> None:
+        presence = self._resources.presence
+        self._mend_clock()
         self._lag = sum(max(0, end.offset - self.offsets[name]) for name, end in ends.items())
         for name, end in ends.items():
             if end.offset <= self.offsets[name]:
-                self._clock.advance(name, end.time, time.monotonic())
-        behind = self._lag and time.time() - self._progress.clock.arrival > BACKLOG_SECONDS
+                self._clock.advance(name, presence.at(end.time), time.monotonic())
+        behind = self._lag and presence.now() - self._progress.clock.arrival > BACKLOG_SECONDS
         interval = BACKLOG_INTERVAL if behind else self._settings.checkpoint_interval
         if time.monotonic() - self._checkpointed_at >= (interval if self._has_work() else IDLE_INTERVAL):
             await self._checkpoint()
@@ -108,11 +201,7 @@ class JoinShard(Shard):
         return self._partition.open_jobs()
 
     def _has_work(self) -> bool:
-        moved = self.offsets != dict.fromkeys(self.inputs, 0) | self._progress.offsets
-        return moved or self._partition.is_due() or self._index.has_older(self._horizon())
-
-    def _horizon(self) -> float:
-        return self._progress.clock.reading - self._settings.remember
+        return self.offsets != self._progress.offsets or self._partition.is_due()
 
     async def _apply(self, events: list[Event], origins: Sequence[ConsumerRecord]) -> None:
         partitions = self._resources.partitions
@@ -123,7 +212,7 @@ class JoinShard(Shard):
         if misplaced := {key for key in keys if partition_of(key, partitions) != self.number}:
             events, origins = self._forward(misplaced, events, origins)
         for lookup in self._partition.ingest(events, lambda refusal, at: self._report(refusal, origins[at])):
-            lookup.found = await self._resources.archive.fetch(self.number, self._index, lookup.keys)
+            lookup.found = await self._archive.fetch(lookup.keys)
         self._progress.events += len(events)
 
     def _forward(
@@ -154,7 +243,11 @@ class JoinShard(Shard):
         return rejected(refusal, origin.timestamp / 1000, origin.topic, **place)
 
     async def _obey(self, name: str, record: ConsumerRecord) -> None:
-        if END_OF_INPUT in record.headers:
+        if (unread := self._set_aside.pop((name, record.offset), None)) is not None:
+            self._reject(Refusal("set_aside", "the operator set this record aside", unread), record)
+        elif OVERSIZED in record.headers:
+            self._reject(Refusal("limit", OVERSIZED_REASON, b""), record)
+        elif END_OF_INPUT in record.headers:
             # The marker's offset is committed last, so that a successor would finish the sealing.
             self.offsets[name] = record.offset
             self._partition.end_input(record.timestamp / 1000)
@@ -169,14 +262,22 @@ class JoinShard(Shard):
     async def _checkpoint(self) -> None:
         """The commit order. `docs/guarantees.md` says what a failure at each step does."""
         metrics.BATCH_SIZE.observe(self._pending_events)
-        self._checkpointed_at, self._pending_events = time.monotonic(), 0
-        self._progress.offsets = dict(self.offsets)
+        self._checkpointed_at, self._pending_events, self._pending_bytes = time.monotonic(), 0, 0
+        self._caution.advance(self.offsets, self._resources.presence.now())
         checkpoint = self._partition.checkpoint()
-        async with self.writer.transaction(self._input_offsets()):
-            await asyncio.gather(self._write_outputs(checkpoint), self._write_archive(checkpoint))
-            await self._write_state(checkpoint.changes | {PROGRESS_KEY: encode_msgpack(self._progress)})
+        async with self.writer.transaction(self._noted_offsets()):
+            await asyncio.gather(
+                self._write_outputs(checkpoint),
+                self._archive.write(self.writer, checkpoint.archive, checkpoint.changes),
+            )
+            await self._write_state(self._state_records(checkpoint.changes))
         metrics.CHECKPOINT_TIME.observe(time.monotonic() - self._checkpointed_at)
         self._resources.on_progress()
+
+    async def _store_progress(self) -> None:
+        """A checkpoint that derives nothing. All that has been read must be committed."""
+        async with self.writer.transaction(self._noted_offsets()):
+            await self._write_state(self._state_records({}))
 
     async def _write_outputs(self, checkpoint: Checkpoint) -> None:
         write, journal = self.writer.write, checkpoint.journal
@@ -184,6 +285,7 @@ class JoinShard(Shard):
         # The roll-up has closed no window past the last share, however long ago that was.
         share.deltas = condense(journal.deltas, self._shared_as_of or share.as_of)
         self._shared_as_of = share.as_of
+        share.sent = self._progress.sent = share.sent + len(share.deltas)
         forwards, self._forwards = self._forwards, {}
         await asyncio.gather(
             *(write(topic, self.number, messages) for topic, messages in checkpoint.messages.items()),
@@ -191,44 +293,42 @@ class JoinShard(Shard):
                 write(*target, ((None, pack.value) for pack in pack_events(events)))
                 for target, events in forwards.items()
             ),
-            write("journal", self.number, _in_pieces(journal) if journal else ()),
+            self._write_journal(journal),
             write(
                 "partials", 0, ((None, encode_msgpack(Shares(shares=[part]))) for part in share.in_parts())
             ),
         )
 
-    async def _write_archive(self, checkpoint: Checkpoint) -> None:
-        changes: Changes = checkpoint.changes
-        first = self._index.next_record
-        packs = list(pack_jobs(checkpoint.archive))
-        values: list[bytes] = []
-        starts = []
-        for pack in packs:
-            starts.append(len(values))
-            values += pieces.split(encode_msgpack(pack))
-        if values:
-            keyed = ((b"%d" % number, value) for number, value in enumerate(values, first))
-            offsets = await self.writer.write("archive", self.number, keyed)
-            placed = [(offsets[start], pack) for start, pack in zip(starts, packs, strict=True)]
-            self._index.add(
-                placed, len(values), self._progress.clock.reading, self._settings.remember / 100, changes
-            )
-        forgotten = self._index.forget(self._horizon(), changes)
-        await self.writer.write("archive", self.number, ((b"%d" % number, None) for number in forgotten))
+    async def _write_journal(self, entry: JournalEntry) -> None:
+        if entry:
+            progress = self._progress
+            entry.follows, entry.mark = progress.mark, secrets.randbits(62) + 1
+            values = pieces.split(encode_msgpack(entry))
+            offsets = await self.writer.write("journal", self.number, ((None, value) for value in values))
+            progress.mark, progress.journal_offset = entry.mark, offsets[-1] + 1
+
+    def _state_records(self, changes: Changes) -> Iterator[Message]:
+        """The progress comes last, which tells a reader that the checkpoint is whole."""
+        yield from self.changelog.records_for(changes)
+        self._progress.checksum = self.changelog.checksum(PROGRESS_KEY)
+        yield from self.changelog.records_for({PROGRESS_KEY: encode_msgpack(self._progress)})
+
+    def _noted_offsets(self) -> dict[TopicPartition, OffsetAndMetadata]:
+        progress = self._progress
+        note = PartitionNote(moved_at=progress.moved_at, tries=progress.tries, suspect=progress.suspect)
+        note.losses = list(progress.losses.values())
+        return self._input_offsets(note)
 
     def _share(self) -> Share:
         progress = self._progress
         return Share(
             partition=self.number,
-            worker=self._resources.worker,
-            time=time.time(),
+            worker=self._resources.presence.note.name,
+            time=self._resources.presence.now(),
             as_of=progress.clock.arrival,
             lag=self._lag,
             events=progress.events,
             rejected=progress.rejected,
             expired=progress.expired,
+            sent=progress.sent,
         )
-
-
-def _in_pieces(value: msgspec.Struct) -> list[tuple[None, bytes]]:
-    return [(None, piece) for piece in pieces.split(encode_msgpack(value))]

@@ -19,6 +19,11 @@ class ReadingClock:
         self._read_until = dict.fromkeys(topics, clock.arrival)
         self._moved_at = now
 
+    def rewind(self, arrival: float) -> None:
+        """Undo what a wrong clock did, which would else stop this one until real time had caught up."""
+        self._clock.arrival = arrival
+        self._read_until = {topic: min(until, arrival) for topic, until in self._read_until.items()}
+
     def advance(self, topic: str, arrival: float, now: float) -> None:
         """Note that all of `topic` that arrived before `arrival` has been read. `now` is monotonic."""
         self._read_until[topic] = max(self._read_until[topic], arrival)

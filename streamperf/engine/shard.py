@@ -3,18 +3,22 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import ClassVar, NamedTuple
 
-from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.structs import OffsetAndMetadata
 
-from streamperf.core.jobstore import Changes
+from streamperf.core.outputs import Message
 from streamperf.engine import metrics
 from streamperf.engine.batch import Batch, LogEnd
+from streamperf.engine.presence import Presence
 from streamperf.engine.transaction import Writer
 from streamperf.kafka.changelog import Changelog
+from streamperf.kafka.extents import Extent, read_extents
 from streamperf.settings import Settings
 from streamperf.state.archive_reader import ArchiveReader
+from streamperf.state.notes import PartitionNote, SetAside
 
 
 class Resources(NamedTuple):
@@ -22,10 +26,15 @@ class Resources(NamedTuple):
 
     settings: Settings
     partitions: int
-    worker: str
+    presence: Presence
     # For records that need no transaction.
     producer: AIOKafkaProducer
     archive: ArchiveReader
+    # For asking what topics hold, open transactions included. It reads nothing.
+    inspector: AIOKafkaConsumer
+    set_aside: list[SetAside]
+    # Held over a cautious step, so that a death in it can be blamed on it.
+    cautious: asyncio.Lock
     on_progress: Callable[[], None]
 
 
@@ -33,26 +42,40 @@ class ChangelogGap(ConnectionError):
     """Part of a changelog was skipped, so the restored state cannot be trusted."""
 
 
+class TopicChanged(ConnectionError):
+    """A topic is not what it was. The next takeover will find out whether that matters."""
+
+
 class Shard(ABC):
     """One partition of some input topics, with its state. Hold `lock` to call any coroutine."""
 
     inputs: ClassVar[tuple[str, ...]]
     changelog_name: ClassVar[str]
+    # Other topics that the state refers to.
+    companions: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, resources: Resources, number: int, writer: Writer) -> None:
         self.number = number
         self.lock = asyncio.Lock()
-        self.is_open = False
+        self.is_open = self._closed = False
         # The next offset of each input topic. They are stored with the state, so the two cannot disagree.
         self.offsets = dict.fromkeys(self.inputs, 0)
         # How far the changelog has been read or written, and where it ended once the former owner was fenced.
         self.changelog_position = 0
         self.changelog_end = 0
+        # Of all its topics, as they were then.
+        self.extents: dict[str, Extent] = {}
         self.writer = writer
         self._resources = resources
         self._settings = resources.settings
         self.changelog = Changelog()
         self.fenced_at = time.monotonic()
+
+    async def survey(self) -> None:
+        """Call this first."""
+        names = (self.changelog_name, *self.inputs, *self.companions)
+        self.extents = await read_extents(self._resources.inspector, self._settings, names, self.number)
+        _, self.changelog_position, self.changelog_end = self.extents[self.changelog_name]
 
     def replay(self, batch: Batch) -> None:
         """Take in the next stretch of the changelog. Raises ChangelogGap if one was left out."""
@@ -63,19 +86,21 @@ class Shard(ABC):
         self.changelog.replay(batch.records)
         self.changelog_position = batch.end
 
-    def open_if_restored(self) -> None:
-        """Call no coroutine but `close` until this has set `is_open`."""
-        if not self.is_open and self.changelog_position >= self.changelog_end:
-            self._restore(self.changelog.take_entries())
-            self.is_open = True
-            metrics.TAKEOVER_TIME.observe(time.monotonic() - self.fenced_at)
+    def is_ready_to_open(self) -> bool:
+        return not (self.is_open or self._closed) and self.changelog_position >= self.changelog_end
+
+    async def open(self) -> None:
+        """Call no other coroutine but `close` until this has set `is_open`."""
+        await self._restore(self.changelog.take_entries())
+        self.is_open = not self._closed
+        metrics.TAKEOVER_TIME.observe(time.monotonic() - self.fenced_at)
 
     async def close(self) -> None:
-        self.is_open = False
+        self.is_open, self._closed = False, True
         await self.writer.close()
 
     @abstractmethod
-    def _restore(self, entries: Mapping[bytes, bytes]) -> None: ...
+    async def _restore(self, entries: Mapping[bytes, bytes]) -> None: ...
 
     @abstractmethod
     async def ingest(self, name: str, batch: Batch) -> None:
@@ -93,16 +118,26 @@ class Shard(ABC):
     async def flush(self) -> None:
         """Commit all that has been read."""
 
-    def _input_offsets(self) -> dict[TopicPartition, int]:
-        topic = self._settings.topic
+    def _resume(self, name: str, offset: int, topic_id: str | None) -> str | None:
+        """Go on from `offset`, unless the input topic is no longer the one that was read. Then say its fate."""
+        extent = self.extents[name]
+        if (topic_id or extent.topic_id) != extent.topic_id or (not topic_id and offset > extent.end):
+            self.offsets[name] = extent.start
+            return "was deleted and made again"
+        # Reading again from the start would bring back what a retraction has erased.
+        self.offsets[name] = min(offset, extent.end)
+        return f"was cut back from offset {offset} to {extent.end}" if offset > extent.end else None
+
+    def _input_offsets(self, note: PartitionNote) -> dict[TopicPartition, OffsetAndMetadata]:
         return {
-            TopicPartition(topic(name), self.number): offset
+            TopicPartition(self._settings.topic(name), self.number): OffsetAndMetadata(
+                offset, note.encode() if name == self.inputs[0] else ""
+            )
             for name, offset in self.offsets.items()
-            if offset
         }
 
-    async def _write_state(self, changes: Changes) -> None:
-        offsets = await self.writer.write(
-            self.changelog_name, self.number, self.changelog.records_for(changes)
-        )
+    async def _write_state(self, records: Iterable[Message]) -> None:
+        offsets = await self.writer.write(self.changelog_name, self.number, records)
+        if offsets[0] < self.changelog_position:
+            raise TopicChanged(f"topic {self._settings.topic(self.changelog_name)} has lost checkpoints")
         self.changelog_position = offsets[-1] + 1

@@ -37,8 +37,7 @@ class ShardStore(memory.Store[int, Shard]):
         writer = await Writer.fence(resources.settings, f"{kind.changelog_name}-{changelog.partition}")
         shard = kind(resources, changelog.partition, writer)
         shard.fenced_at = began
-        shard.changelog_position = (await self.app.consumer.earliest_offsets(changelog))[changelog]
-        shard.changelog_end = (await self.app.consumer.highwaters(changelog))[changelog]
+        await shard.survey()
         self.data[changelog.partition] = shard
 
     def persisted_offset(self, tp: TP) -> int:

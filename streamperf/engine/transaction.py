@@ -9,6 +9,7 @@ from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.errors import KafkaError, NodeNotReadyError
 from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.protocol.transaction import EndTxnRequest
+from aiokafka.structs import OffsetAndMetadata
 
 from streamperf.core.outputs import Message
 from streamperf.kafka.connection import open_producer
@@ -51,7 +52,7 @@ class Writer:
         await self._closing.aclose()
 
     @asynccontextmanager
-    async def transaction(self, offsets: Mapping[TopicPartition, int]) -> AsyncIterator[None]:
+    async def transaction(self, offsets: Mapping[TopicPartition, OffsetAndMetadata]) -> AsyncIterator[None]:
         """Commit what is written inside, with the input offsets that it stands for."""
         async with asyncio.timeout(PATIENCE) as self._deadline:
             await self._producer.begin_transaction()
@@ -75,7 +76,7 @@ class Writer:
             offsets += await self._send(topic, partition, batch)
         return offsets
 
-    async def add_offsets(self, offsets: Mapping[TopicPartition, int]) -> None:
+    async def add_offsets(self, offsets: Mapping[TopicPartition, OffsetAndMetadata]) -> None:
         if offsets:
             await self._producer.send_offsets_to_transaction(offsets, worker_group(self._settings))
 

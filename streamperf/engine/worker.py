@@ -6,7 +6,6 @@ import gc
 import logging
 import os
 import signal
-import socket
 import sys
 import time
 from typing import NoReturn
@@ -17,14 +16,17 @@ from prometheus_client import generate_latest
 
 from streamperf.engine import metrics
 from streamperf.engine.app import FAILURES, Engine, Stalled
+from streamperf.engine.presence import Presence
 from streamperf.engine.shard import Resources
 from streamperf.errors import StreamperfError
 from streamperf.health import STALLED_EXIT_STATUS, Vitals
-from streamperf.kafka.connection import BrokerUnreachable, explaining_denials, open_producer
+from streamperf.kafka.connection import BrokerUnreachable, explaining_denials, open_consumer, open_producer
+from streamperf.kafka.expansion import bound_expansion
 from streamperf.kafka.probe import find_broker
 from streamperf.kafka.topics import ensure_topics
 from streamperf.settings import Settings
 from streamperf.state.archive_reader import open_archive
+from streamperf.state.notes import read_notes
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +47,7 @@ def run_worker(settings: Settings, health_address: str | None) -> NoReturn:
     vitals.start(health_address)
     # The state holds no cycles, and the collector would walk it again and again.
     gc.set_threshold(100_000, 10, 100)
+    bound_expansion()
     uvloop.run(_work(settings, vitals))
 
 
@@ -58,14 +61,15 @@ async def _work(settings: Settings, vitals: Vitals) -> NoReturn:
 
     for number in _STOP_SIGNALS:
         loop.add_signal_handler(number, stop)
-    engine, failure, began = None, None, time.time()
+    resources, engine, failure, began = None, None, None, time.time()
     # Nothing is closed in order: Kafka holds all the state, and a failed producer would wait for ever.
     clients = contextlib.AsyncExitStack()
     try:
         with explaining_denials(settings):
             if _TROUBLE_SINCE in os.environ:
                 await _wait_for_kafka(settings)
-            engine = Engine(await _connect(settings, vitals, clients), vitals)
+            resources = await _connect(settings, vitals, clients)
+            engine = Engine(resources, vitals)
             await engine.run(stopping.is_set)
     except FAILURES as error:
         failure = error
@@ -76,6 +80,9 @@ async def _work(settings: Settings, vitals: Vitals) -> NoReturn:
     # Only a worker that never reached Kafka gives up at once: its settings are the likely cause.
     if isinstance(failure, _TRANSIENT) and (engine is not None or _TROUBLE_SINCE in os.environ):
         await _restart(settings, failure, began, stopping)
+    if resources is not None:
+        with contextlib.suppress(*FAILURES):
+            await asyncio.wait_for(resources.presence.sign_off(failure), LEAVING_SECONDS)
     if failure is None:
         _exit(0)
     expected = isinstance(failure, (StreamperfError, *_TRANSIENT))
@@ -84,12 +91,24 @@ async def _work(settings: Settings, vitals: Vitals) -> NoReturn:
 
 
 async def _connect(settings: Settings, vitals: Vitals, clients: contextlib.AsyncExitStack) -> Resources:
+    partitions = await ensure_topics(settings, strictly=True)
+    producer = await clients.enter_async_context(open_producer(settings, enable_idempotence=False))
+    presence = Presence(settings, producer)
+    async with asyncio.timeout(3 * settings.connect_timeout):
+        await presence.announce()
+        notes = await read_notes(settings)
+        await presence.forget(notes.workers)
     return Resources(
         settings=settings,
-        partitions=await ensure_topics(settings),
-        worker=f"{socket.gethostname()}:{os.getpid()}",
-        producer=await clients.enter_async_context(open_producer(settings, enable_idempotence=False)),
+        partitions=partitions,
+        presence=presence,
+        producer=producer,
         archive=await clients.enter_async_context(open_archive(settings)),
+        inspector=await clients.enter_async_context(
+            open_consumer(settings, isolation_level="read_uncommitted")
+        ),
+        set_aside=notes.set_aside,
+        cautious=asyncio.Lock(),
         on_progress=vitals.beat,
     )
 

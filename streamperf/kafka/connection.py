@@ -109,7 +109,7 @@ def explaining_denials(settings: Settings) -> Iterator[None]:
         detail = f" ({error.args[0]})" if error.args else ""
         raise AccessDenied(
             f"Kafka's ACLs deny this user {_DENIED[type(error)]} of cluster {settings.cluster}{detail}. "
-            "Check --cluster, and grant the ACLs that docs/operations.md lists for this role."
+            "Check --cluster, and grant the ACLs that docs/kafka.md lists for this role."
         ) from None
 
 

@@ -59,15 +59,25 @@ async def read_to_end(
             raise TimeoutError
 
 
+async def read_partition(
+    consumer: AIOKafkaConsumer, place: TopicPartition, patience: float, start: int = 0
+) -> AsyncIterator[list[ConsumerRecord]]:
+    """What one partition holds now, from `start` on. It replaces the consumer's assignment."""
+    consumer.assign([place])
+    async with asyncio.timeout(patience):
+        starts, ends = await consumer.beginning_offsets([place]), await consumer.end_offsets([place])
+    consumer.seek(place, max(start, starts[place]))
+    async for records in read_to_end(consumer, ends, patience):
+        yield records
+
+
 async def read_table(settings: Settings, name: str) -> dict[bytes, bytes]:
     """The latest value of each key in a compacted topic of one partition."""
     place = TopicPartition(settings.topic(name), 0)
     latest: dict[bytes, bytes | None] = {}
     with explaining_silence(settings):
-        async with open_consumer(settings, auto_offset_reset="earliest") as consumer:
-            consumer.assign([place])
-            ends = await asyncio.wait_for(consumer.end_offsets([place]), 3 * settings.connect_timeout)
-            async for records in read_to_end(consumer, ends, 3 * settings.connect_timeout):
+        async with open_consumer(settings, auto_offset_reset="earliest", fetch_max_wait_ms=20) as consumer:
+            async for records in read_partition(consumer, place, 3 * settings.connect_timeout):
                 latest |= {record.key: record.value for record in records}
     return {key: value for key, value in latest.items() if value is not None}
 

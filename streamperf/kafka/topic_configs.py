@@ -4,6 +4,8 @@ import shlex
 from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
+from msgspec import Struct
+
 from streamperf.errors import StreamperfError
 from streamperf.kafka.catalog import BOOKS_TOPICS, INPUT_TOPICS, TOPICS
 from streamperf.model.limits import MAX_RECORD_BYTES
@@ -24,7 +26,7 @@ class TopicFacts(NamedTuple):
     configured: bool = True
 
 
-class TopicFault(NamedTuple):
+class TopicFault(Struct, frozen=True):
     # A worker does not start with a fatal one.
     severity: Literal["fatal", "problem", "warning"]
     message: str
@@ -51,6 +53,9 @@ def topic_configs(name: str, settings: Settings, replicas: int) -> dict[str, str
     configs = essential_configs(name) | {"min.insync.replicas": str(max(1, replicas - 1))}
     if TOPICS[name].keeps == "stream":
         configs["retention.ms"] = str(int(settings.retention * 1000))
+    if name == "counters":
+        # Only the latest matter, and a site with many pools writes large ones.
+        configs |= {"retention.bytes": str(256 * 2**20), "segment.bytes": str(64 * 2**20)}
     if TOPICS[name].keeps == "changelog":
         configs |= {
             "segment.bytes": str(4 * 2**20),

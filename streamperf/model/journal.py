@@ -22,6 +22,10 @@ class JournalEntry(Struct, kw_only=True):
     withdrawn: list[AttemptKey] = []
     rejected: list[Rejected] = []
     deltas: list[Delta] = []
+    # A random number, and that of the partition's entry before it: 0 before the first, and -1 if unknown.
+    # A reader that finds the chain broken has read entries that Kafka no longer has.
+    mark: int = -1
+    follows: int = -1
 
     def __bool__(self) -> bool:
         return bool(self.jobs or self.attempts or self.withdrawn or self.rejected or self.deltas)

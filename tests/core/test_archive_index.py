@@ -1,11 +1,15 @@
-from streamperf.core.archive import PACK_BYTES, SEGMENT_JOBS, ArchiveIndex, Pack, pack_jobs, unpack_jobs
+from random import Random
+
+from streamperf.core import archive
+from streamperf.core.archive import (
+    PACK_BYTES,
+    SEGMENT_JOBS,
+    ArchiveIndex,
+    pack_jobs,
+    search_index,
+    unpack_jobs,
+)
 from streamperf.model.codec import encode_msgpack
-
-SPAN = 10
-
-
-def pack(*jobs):
-    return Pack(jobs=dict.fromkeys(jobs, b""))
 
 
 def reread(changes):
@@ -21,29 +25,33 @@ def test_packs_hold_every_job_once_and_stay_near_their_size():
 
 def test_a_job_sealed_twice_has_its_packs_in_order_also_for_the_next_owner():
     index, changes = ArchiveIndex({}), {}
-    index.add([(3, pack("a", "b"))], 1, 0, SPAN, changes)
-    index.add([(2**40, pack("a"))], 2, 99, SPAN, changes)
+    index.add([(3, "ab")], [], 1, changes)
+    index.add([(2**40, "a")], [], 2, changes)
     for owner in (index, reread(dict(reversed(changes.items())))):
         assert ([owner.offsets(job) for job in "abc"], owner.next_record) == ([[3, 2**40], [3], []], 3)
+        assert (owner.packs(), owner.offset_range()) == ({3, 2**40}, range(3, 2**40 + 1))
 
 
-def test_forgetting_drops_the_oldest_segment_and_keeps_a_later_sealing_of_its_jobs():
-    index, changes = ArchiveIndex({}), {}
-    index.add([(0, pack("a", "b"))], 2, 0, SPAN, changes)
-    index.add([(5, pack("c"))], 1, 4, SPAN, changes)
-    index.add([(9, pack("a"))], 1, 50, SPAN, changes)
-    for owner in (index, reread(changes)):
-        assert not owner.forget(4, changes)
-        assert owner.forget(5, changes) == range(3)
-        assert [owner.offsets(job) for job in "abc"] == [[9], [], []]
-    assert not reread(changes).has_older(50)
+def test_only_the_last_revision_stays_through_any_paging_and_takeovers(monkeypatch):
+    monkeypatch.setattr(archive, "TAIL_JOBS", 700)
+    random, index, stored, last = Random(1), ArchiveIndex({}), {}, {}
+    for offset in range(60):
+        jobs = {str(random.randrange(2000)) for _ in range(80)}
+        index.add([(offset, jobs)], [(last[job], job) for job in jobs if job in last], 1, stored)
+        last |= dict.fromkeys(jobs, offset)
+        if random.random() < 0.3:
+            index = reread(stored)
+        assert (len(index), index.next_record) == (len(last), offset + 1)
+    entries = {key: value for key, value in stored.items() if value is not None}
+    assert all(index.offsets(job) == [offset] for job, offset in last.items())
+    assert all(search_index(entries, job) == [last[job]] for job in list(last)[::50])
 
 
 def test_the_index_costs_about_ten_bytes_a_job_and_rewrites_one_segment_at_a_time():
     index, stored = ArchiveIndex({}), {}
     for offset in range(50):
         changes = {}
-        index.add([(offset, pack(*(f"{offset}.{n}" for n in range(100))))], 1, 0, SPAN, changes)
+        index.add([(offset, [f"{offset}.{n}" for n in range(100)])], [], 1, changes)
         assert sum(map(len, changes.values())) < 11 * SEGMENT_JOBS
         stored |= changes
     assert sum(map(len, stored.values())) < 11 * 5000

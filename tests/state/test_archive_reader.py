@@ -1,4 +1,5 @@
 from streamperf.core.archive import ArchiveIndex, Pack
+from streamperf.engine.archiving import Archive
 from streamperf.kafka.connection import open_producer
 from streamperf.kafka.pieces import split
 from streamperf.kafka.topics import ensure_topics
@@ -22,12 +23,13 @@ async def test_each_job_is_fetched_as_last_archived_however_large_or_far_apart(s
                 await producer.send_and_wait(settings.topic("archive"), piece, b"key", partition=1)
                 for piece in split(encode_msgpack(Pack(jobs=jobs)))
             ]
-            index.add([(sent[0].offset, Pack(jobs=jobs))], len(sent), 0, 1, {})
+            index.add([(sent[0].offset, jobs)], [], len(sent), {})
     # As if its hash were that of a job in the first pack.
-    index.add([(0, Pack(jobs={"collision": b""}))], 0, 0, 1, {})
+    index.add([(0, ["collision"])], [], 0, {})
 
-    async with open_archive(settings) as archive:
-        found = await archive.fetch(1, index, ["a", "large", "j3", "collision", "never"])
+    async with open_archive(settings) as reader:
+        archive = Archive(reader, 1, index)
+        found = await archive.fetch(["a", "large", "j3", "collision", "never"])
         assert found == {"a": b"new", "large": large, "j3": b""}
-        assert await archive.fetch(1, index, ["b"]) == {"b": b"kept"}
-        assert await archive.fetch(1, index, ["never"]) == {}
+        assert await archive.fetch(["b"]) == {"b": b"kept"}
+        assert await archive.fetch(["never"]) == {}

@@ -27,17 +27,20 @@ if TYPE_CHECKING:
 def command(settings: Settings, wait: float | None, as_json: bool) -> None:
     """Show the cluster's health and lag, and what to do about each fault.
 
-    The exit status is 1 if a problem stops data from flowing. With --wait, it is 0 once all has caught up.
+    The exit status is 1 if a problem stops data from flowing or makes the books wrong. With --wait, it is 0
+    once all has caught up, unless the books are wrong.
     """
     import asyncio
 
     from streamperf.model.codec import encode_json
+    from streamperf.query.status.findings import DAMAGE
     from streamperf.query.status.report import take_status
 
     caught_up = wait is not None and _wait(settings, wait)
     status = asyncio.run(take_status(settings))
     click.echo(encode_json(status) if as_json else "\n".join(map(printable, _lines(status))))
-    sys.exit(0 if (status.ok if wait is None else caught_up) else 1)
+    whole = DAMAGE.isdisjoint(finding.code for finding in status.findings)
+    sys.exit(0 if (status.ok if wait is None else caught_up and whole) else 1)
 
 
 def _wait(settings: Settings, seconds: float) -> bool:
@@ -67,9 +70,12 @@ def _lines(status: "Status") -> Iterator[str]:
         health = counters.scheduler
         yield f"events    {health.events:,} read, {health.events_per_second:,.0f} a second"
         if counters.as_of:
-            yield f"counters  as of {age(status.time - counters.as_of)} ago"
+            yield f"counters  as of {age(status.broker_time - counters.as_of)} ago"
     for sink in status.sinks:
         yield f"sink      {sink.host}:{sink.folder}, {sink.jobs:,} jobs, heard {age(status.time - sink.time)} ago"
+    for row in status.collectors:
+        yield f"collector {row.source}, {row.scheduler} on {row.host}: {row.state}, polled {age(row.age)} ago"
+        yield from (f"          {note}" for note in row.notes)
     if status.ok and status.unsealed and not any(partition.sink_lag for partition in status.partitions):
         yield f"sealing   {status.unsealed:,} ended jobs wait for `grace`, or with no job.end for `job_idle`"
     for reject in status.latest_rejects:

@@ -19,6 +19,5 @@ def command(settings: Settings, health: str | None) -> None:
     from streamperf.engine.worker import run_worker
 
     logging.basicConfig(level=logging.ERROR, format="%(asctime)s worker: %(message)s")
-    for name in ("streamperf.engine.worker", "streamperf.engine.app"):
-        logging.getLogger(name).setLevel(logging.INFO)
+    logging.getLogger("streamperf").setLevel(logging.INFO)
     run_worker(settings, health)

@@ -1,4 +1,4 @@
-"""A cluster's status, and what is wrong in it, each with what to do. No Kafka."""
+"""A cluster's status, and what is wrong in it, each with what to do. It asks Kafka nothing."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,15 +6,23 @@ from typing import Literal
 
 from msgspec import Struct
 
+from streamperf.kafka.topic_configs import TopicFault
+from streamperf.model.losses import Loss
 from streamperf.model.records import Counters
+from streamperf.query.collectors import CollectorRow
 from streamperf.sink.progress import SinkProgress
+from streamperf.state.notes import WorkerNote
 
 # Counters older than this mean that the workers are stuck or behind.
 STALE_SECONDS = 30
+# Workers keep dying if this many have, in this many seconds.
+DEATHS, DEATHS_SPAN = 3, 600
+# Problems that catching up does not mend.
+DAMAGE = frozenset({"books_damaged", "loss", "folder_damaged"})
 
 
 class Finding(Struct, frozen=True):
-    # A problem stops data from flowing, and makes the exit status 1. A warning does neither.
+    # A problem stops data from flowing or makes the books wrong, and the exit status 1. A warning does not.
     severity: Literal["problem", "warning"]
     code: str
     message: str
@@ -28,6 +36,15 @@ class PartitionLag(Struct):
     input_lag: int
     sink_lag: int
     lost: int
+
+
+class Standstill(Struct):
+    """A partition that does not advance. `tries` and `suspect` are those of its note."""
+
+    partition: int
+    seconds: float
+    tries: int
+    suspect: str
 
 
 class RejectSummary(Struct):
@@ -52,6 +69,19 @@ class Status(Struct, kw_only=True):
     latest_rejects: list[RejectSummary] = []
     # The live sinks, or else the one that spoke last.
     sinks: list[SinkProgress] = []
+    collectors: list[CollectorRow] = []
+    # Of the last day's workers, newest first.
+    worker_notes: list[WorkerNote] = []
+    standstills: list[Standstill] = []
+    # Those that the operator has not accepted.
+    losses: list[Loss] = []
+    topic_faults: list[TopicFault] = []
+    # How far this machine's clock is ahead of the broker's, where that is far.
+    skew: float = 0.0
+
+    @property
+    def broker_time(self) -> float:
+        return self.time - self.skew
 
     @property
     def rejected(self) -> Counter[str]:
@@ -71,7 +101,8 @@ class Status(Struct, kw_only=True):
 
 def diagnose(status: Status) -> list[Finding]:
     """Problems first."""
-    findings = [*_of_workers(status), *_of_sinks(status), *_of_input(status)]
+    parts = (_of_books, _of_partitions, _of_workers, _of_lives, _of_sinks, _of_collectors, _of_input)
+    findings = [finding for part in parts for finding in part(status)]
     return sorted(findings, key=lambda finding: finding.severity)
 
 
@@ -80,6 +111,84 @@ def age(seconds: float) -> str:
         if seconds >= 2 * length:
             return f"{seconds / length:.0f} {unit}"
     return f"{max(0, seconds):.{1 if seconds < 10 else 0}f} s"
+
+
+def _of_books(status: Status) -> Iterator[Finding]:
+    for fault in status.topic_faults:
+        severity: Literal["problem", "warning"] = "warning" if fault.severity == "warning" else "problem"
+        yield Finding(severity, "topic_config", fault.message, fault.advice)
+    for loss in {loss.message: loss for loss in status.losses}.values():
+        advice = f"{loss.advice} Then run `streamperf repair --accept`."
+        yield Finding("problem", "loss", f"{age(status.broker_time - loss.time)} ago: {loss.message}", advice)
+    # It stands until a worker has got on since. Each partition finds an owner, so none does while one is damaged.
+    steady = max((note.ready_at or 0 for note in status.worker_notes if not note.error), default=0)
+    if last := next((note for note in status.worker_notes if note.error), None):
+        message, stop, advice = last.error.partition(". ")
+        if last.damaged and (last.time > steady or not status.workers):
+            yield Finding("problem", "books_damaged", message + stop.strip(), advice)
+        elif last is status.worker_notes[0] and not status.workers:
+            yield Finding("problem", "worker_failed", f"The last worker, {last.name}, failed.", last.error)
+
+
+def _of_partitions(status: Status) -> Iterator[Finding]:
+    blamed = [standstill for standstill in status.standstills if standstill.suspect]
+    for standstill in blamed:
+        yield Finding(
+            "problem",
+            "partition_stuck",
+            f"Partition {standstill.partition} does not advance: {standstill.tries} workers in a row got nowhere, "
+            f"and one ended while it read only the record {standstill.suspect}.",
+            f"If more memory does not help, run `streamperf repair --set-aside {standstill.suspect}`, and start "
+            "a worker. The record's bytes then go to `rejected`.",
+        )
+    if others := [standstill for standstill in status.standstills if not standstill.suspect]:
+        numbers = ", ".join(str(standstill.partition) for standstill in others)
+        yield Finding(
+            "problem",
+            "partition_stuck",
+            f"{'Partitions' if others[1:] else 'Partition'} {numbers} did not advance in the last "
+            f"{age(min(standstill.seconds for standstill in others))}.",
+            "Workers that have just started need a moment. Otherwise read their logs, and keep restarting them: "
+            "if one record is at fault, they close in on it, and `status` names it.",
+        )
+
+
+def _of_lives(status: Status) -> Iterator[Finding]:
+    now = status.broker_time
+    recent = [note for note in status.worker_notes if note.time > now - DEATHS_SPAN]
+    # A worker that is killed cannot say so. The group's members are taken to be those that spoke last.
+    silent = [note for note in recent if not note.stopped]
+    alive = silent[: status.workers]
+    deaths = len(silent) - len(alive) + sum(bool(note.error) for note in recent)
+    if deaths >= DEATHS:
+        steady = alive and all(note.ready_at and note.ready_at < now - STALE_SECONDS for note in alive)
+        yield Finding(
+            "warning" if steady else "problem",
+            "workers_dying",
+            f"{deaths} workers have died in the last {age(DEATHS_SPAN)}.",
+            "Read their logs, and the supervisor's: one that ends without a word has usually run out of memory.",
+        )
+    skews = {note.name: note.skew for note in alive} | {"this machine": status.skew}
+    for name, skew in skews.items():
+        if abs(skew) > STALE_SECONDS:
+            yield Finding(
+                "warning",
+                "clock_skew",
+                f"The clock of {name} is {age(abs(skew))} {'ahead of' if skew > 0 else 'behind'} the broker's.",
+                "Workers go by the broker's clock. Run NTP on both machines.",
+            )
+
+
+def _of_collectors(status: Status) -> Iterator[Finding]:
+    for row in status.collectors:
+        if row.state != "live":
+            failed = row.state == "stale" or (row.state == "failing" and row.age > row.stale_after)
+            message, stop, advice = row.message.partition(". ")
+            usual = (
+                "Read its log." if row.state == "failing" else "The books of that period are not whole yet."
+            )
+            code = f"collector_{row.state}"
+            yield Finding("problem" if failed else "warning", code, message + stop.strip(), advice or usual)
 
 
 def _of_workers(status: Status) -> Iterator[Finding]:
@@ -93,16 +202,16 @@ def _of_workers(status: Status) -> Iterator[Finding]:
             f"No worker is running{waiting}.",
             "Start `streamperf worker` with the same --broker and --cluster.",
         )
-    elif counters is None or status.time - counters.time > STALE_SECONDS:
-        since = f"for {age(status.time - counters.time)}" if counters else "yet"
+    elif counters is None or status.broker_time - counters.time > STALE_SECONDS:
+        since = f"for {age(status.broker_time - counters.time)}" if counters else "yet"
         yield Finding(
             "problem",
             "no_counters",
             f"The workers have published no counters {since}.",
-            "Workers that have just started need a moment. Otherwise read their logs, and compare the clocks.",
+            "Workers that have just started need a moment. Otherwise read their logs.",
         )
-    elif status.time - counters.as_of > STALE_SECONDS:
-        by = f"{age(status.time - counters.as_of)} and " if counters.as_of else ""
+    elif status.broker_time - counters.as_of > STALE_SECONDS:
+        by = f"{age(status.broker_time - counters.as_of)} and " if counters.as_of else ""
         yield Finding(
             "warning",
             "workers_behind",

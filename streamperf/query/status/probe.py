@@ -1,6 +1,6 @@
 """Looking at a cluster from outside: offsets, members and the latest records. It changes nothing."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Container, Sequence
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
@@ -10,13 +10,23 @@ from aiokafka.admin import AIOKafkaAdminClient
 from streamperf.errors import StreamperfError
 from streamperf.kafka.catalog import LATER_TOPICS
 from streamperf.kafka.connection import open_admin, open_consumer
-from streamperf.kafka.records import read_between
-from streamperf.kafka.topics import INPUT_TOPICS, TOPICS, check_partitions, partition_counts, worker_group
+from streamperf.kafka.expansion import bound_expansion
+from streamperf.kafka.records import read_between, read_partition
+from streamperf.kafka.topic_configs import TopicFault
+from streamperf.kafka.topics import (
+    INPUT_TOPICS,
+    TOPICS,
+    check_partitions,
+    find_topic_faults,
+    partition_counts,
+    worker_group,
+)
 from streamperf.kafka.usage import count_workers
 from streamperf.model.codec import decode_record
 from streamperf.model.records import Counters, Rejected
 from streamperf.settings import Settings
 from streamperf.sink.progress import PROGRESS_VERSION, SinkProgress
+from streamperf.state.notes import Notes, PartitionNote, read_notes
 
 Offsets = dict[TopicPartition, int]
 
@@ -59,14 +69,14 @@ async def open_probe(settings: Settings) -> AsyncIterator["Probe"]:
         except StreamperfError as error:
             raise PartitionsChanged(str(error)) from None
         async with (
-            open_consumer(settings, fetch_max_wait_ms=50) as committed,
+            open_consumer(settings, fetch_max_wait_ms=50, auto_offset_reset="earliest") as committed,
             open_consumer(settings, isolation_level="read_uncommitted") as uncommitted,
         ):
-            yield Probe(settings, partitions, Clients(admin, committed, uncommitted))
+            yield Probe(settings, partitions, counts, Clients(admin, committed, uncommitted))
 
 
 class Probe:
-    def __init__(self, settings: Settings, partitions: int, clients: Clients) -> None:
+    def __init__(self, settings: Settings, partitions: int, names: Container[str], clients: Clients) -> None:
         def partitions_of(*names: str) -> list[TopicPartition]:
             return [
                 TopicPartition(settings.topic(name), number)
@@ -79,11 +89,12 @@ class Probe:
         self._clients = clients
         self.input = partitions_of(*INPUT_TOPICS)
         self.journal = partitions_of("journal")
+        self._noted, [self._partials] = partitions_of("events"), partitions_of("partials")
+        self._names = names
         self._rejected = partitions_of("rejected")
         self._counters, self._sinks = partitions_of("counters", "sinks")
         self._progress: dict[str, SinkProgress] = {}
         self._progress_offset = 0
-        clients.committed.assign([self._counters, self._sinks, *self._rejected])
 
     async def starts(self, partitions: Sequence[TopicPartition]) -> Offsets:
         return dict(await self._clients.uncommitted.beginning_offsets(partitions))
@@ -95,6 +106,29 @@ class Probe:
         """How far the workers have committed each input partition."""
         committed = await self._clients.admin.list_consumer_group_offsets(self._group, partitions=self.input)
         return {p: max(0, committed[p].offset) if p in committed else 0 for p in self.input}
+
+    async def partition_notes(self) -> tuple[list[PartitionNote], PartitionNote]:
+        """Those of the input's partitions in order, and the roll-up's."""
+        places = [*self._noted, self._partials]
+        committed = await self._clients.admin.list_consumer_group_offsets(self._group, partitions=places)
+        *notes, rollup = (
+            PartitionNote.decode(committed[p].metadata if p in committed else "") for p in places
+        )
+        return notes, rollup
+
+    async def notes(self) -> Notes:
+        return await read_notes(self._settings) if "workers" in self._names else Notes([], [], [])
+
+    async def topic_faults(self) -> list[TopicFault]:
+        return await find_topic_faults(self._clients.admin, self._settings)
+
+    async def arrival(self, partition: TopicPartition, offset: int) -> float | None:
+        """When the first record from `offset` on arrived, if there is one."""
+        bound_expansion()
+        patience = self._settings.connect_timeout
+        async for records in read_partition(self._clients.committed, partition, patience, offset):
+            return float(records[0].timestamp / 1000)
+        return None
 
     async def workers(self) -> int:
         return await count_workers(self._clients.admin, self._settings)
@@ -124,6 +158,8 @@ class Probe:
         return sorted(self._progress.values(), key=lambda progress: -progress.time)
 
     async def _readable(self, partition: TopicPartition) -> tuple[int, int]:
+        if self._clients.committed.assignment() != {partition}:
+            self._clients.committed.assign([partition])
         start = (await self.starts([partition]))[partition]
         return start, (await self._clients.committed.end_offsets([partition]))[partition]
 

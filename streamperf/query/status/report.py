@@ -18,10 +18,20 @@ from streamperf.kafka.connection import (
 )
 from streamperf.kafka.retrying import retrying
 from streamperf.kafka.stopping import cancel_until_done
-from streamperf.query.status.findings import Finding, PartitionLag, RejectSummary, Status, diagnose
+from streamperf.query.collectors import read_collectors
+from streamperf.query.status.findings import (
+    STALE_SECONDS,
+    Finding,
+    PartitionLag,
+    RejectSummary,
+    Standstill,
+    Status,
+    diagnose,
+)
 from streamperf.query.status.probe import MissingTopics, Offsets, PartitionsChanged, Probe, open_probe
 from streamperf.settings import Settings
 from streamperf.sink.progress import SinkProgress
+from streamperf.state.notes import SUSPECT_TRIES, PartitionNote
 
 _POLL_SECONDS = 0.2
 _RETRY_SECONDS = 0.5
@@ -29,6 +39,8 @@ _RETRY_SECONDS = 0.5
 # The limit lets the wait end on a cluster whose input never pauses.
 _MOST_LOOKS = 3
 _LATEST_REJECTS = 3
+_LATEST_WORKERS = 200
+_CLOCKS_AGREE = 10.0
 _CODES: dict[type, str] = {
     BrokerUnreachable: "broker_unreachable",
     BadCredentials: "bad_credentials",
@@ -61,6 +73,7 @@ async def take_status(settings: Settings) -> Status:
     async def look() -> None:
         async with open_probe(settings) as probe:
             await _observe(probe, status)
+        status.collectors = (await read_collectors(settings)).rows(time.time())
 
     try:
         await _within(2 * settings.connect_timeout + 5, retrying(settings, look))
@@ -126,7 +139,13 @@ async def _catch_up(probe: Probe) -> AsyncIterator[Waiting]:
             break
         while lag := sum(_lags(ends, await probe.checkpoints()).values()):
             yield Waiting("the workers", lag)
-    moment = time.time()
+    moment, before = time.time(), await probe.counters()
+    if not before or abs(before.time - moment) > _CLOCKS_AGREE:
+        # The workers go by the broker's clock, which the next counters show.
+        while (counters := await probe.counters()) is None or counters == before:
+            yield Waiting("the workers' counters")
+        if abs(counters.time - time.time()) > _CLOCKS_AGREE:
+            moment = counters.time
     while not (counters := await probe.counters()) or counters.as_of < moment:
         yield Waiting("the workers' counters")
     ends = await probe.ends(probe.journal)
@@ -149,14 +168,48 @@ async def _observe(probe: Probe, status: Status) -> None:
     rejects = await probe.rejects(_LATEST_REJECTS)
     status.latest_rejects = [RejectSummary(r.time, r.kind, r.reason, r.source) for r in rejects]
     sinks = await probe.sinks()
-    status.counters = await probe.counters()
-    status.time = time.time()
+    status.topic_faults = await probe.topic_faults()
+    notes, (partition_notes, rollup_note) = await probe.notes(), await probe.partition_notes()
+    status.worker_notes = sorted(notes.workers, key=lambda note: -note.time)[:_LATEST_WORKERS]
+    losses = (loss for note in (*partition_notes, rollup_note) for loss in note.losses)
+    status.losses = [loss for loss in losses if loss not in notes.accepted]
+    await _observe_counters(probe, status)
     status.sinks = [sink for sink in sinks if sink.live(status.time)] or sinks[:1]
     ends = await probe.ends(probe.input)
     status.input_records = sum(ends.values())
     lags, lost = _lags(ends, checkpoints), _lags(starts, checkpoints)
     sink_lags = _sink_lags(await probe.ends(probe.journal), status.sinks)
     status.partitions = [PartitionLag(p, lags[p] - lost[p], sink_lags[p], lost[p]) for p in sorted(lags)]
+    for number, note in enumerate(partition_notes):
+        unread = {p: at for p, at in checkpoints.items() if p.partition == number and at < ends[p]}
+        if standstill := await _standstill(probe, status, number, note, unread):
+            status.standstills.append(standstill)
+
+
+async def _observe_counters(probe: Probe, status: Status) -> None:
+    """Counters that seem stale or early, and yet are renewed, show that this machine's clock is not the broker's."""
+    status.counters = before = await probe.counters()
+    if status.workers and before and abs(time.time() - before.time) > STALE_SECONDS:
+        await asyncio.sleep(1.5)
+        if (counters := await probe.counters()) and counters != before:
+            skew = time.time() - counters.time
+            status.counters, status.skew = counters, skew if abs(skew) > _CLOCKS_AGREE else 0.0
+    status.time = time.time()
+
+
+async def _standstill(
+    probe: Probe, status: Status, number: int, note: PartitionNote, unread: Offsets
+) -> Standstill | None:
+    seconds = status.broker_time - note.moved_at
+    if note.tries >= SUSPECT_TRIES:
+        return Standstill(number, seconds, note.tries, note.suspect)
+    if status.workers and note.moved_at and seconds > STALE_SECONDS:
+        # An idle partition stands still too, so what counts is how long a record has waited.
+        for place, offset in unread.items():
+            arrival = await probe.arrival(place, offset)
+            if arrival is not None and (waited := status.broker_time - arrival) > STALE_SECONDS:
+                return Standstill(number, min(seconds, waited), note.tries, note.suspect)
+    return None
 
 
 def _lags(ends: Offsets, reached: Offsets) -> Counter[int]:
