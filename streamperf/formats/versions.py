@@ -13,6 +13,8 @@ _TIME_BITS = 32
 _LAST_SECOND = 2**_TIME_BITS - 1
 _LENGTH_BITS = 9
 _DIGEST_BITS = 19
+# A version is a precedence, shifted by this, and bits that break a tie.
+PRECEDENCE_SHIFT = _LENGTH_BITS + _DIGEST_BITS
 
 
 def versioned(event: E, precedence: int) -> E:
@@ -53,3 +55,9 @@ def revised(event: E) -> E:
     """
     event.version += 1
     return event
+
+
+def text_version(text: str) -> int:
+    """The low bits of a version, as `versioned` sets them, from the line that tells of the fact. This is cheaper."""
+    fullness = min(len(text) // 8, 2**_LENGTH_BITS - 1)
+    return fullness << _DIGEST_BITS | xxh3_64_intdigest(text.encode(errors="replace")) >> (64 - _DIGEST_BITS)
