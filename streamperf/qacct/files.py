@@ -21,10 +21,18 @@ def default_file(out: Path | str) -> Path:
     if out:
         return Path(out, "accounting")
     if root := os.environ.get("SGE_ROOT"):
-        return Path(root, os.environ.get("SGE_CELL") or "default", "common", "accounting")
+        # A cluster that was upgraded has both, and writes the newer one.
+        both = own_files(root)
+        return max(filter(Path.exists, both), key=lambda path: path.stat().st_mtime, default=both[0])
     raise StreamperfError(
         "no accounting file is named. Give -f FILE or the sink's folder with --out DIR, or set SGE_ROOT."
     )
+
+
+def own_files(root: str) -> list[Path]:
+    """Where Grid Engine writes its accounting, and where Open Cluster Scheduler does."""
+    common = Path(root, os.environ.get("SGE_CELL") or "default", "common")
+    return [common / "accounting", common / "accounting.jsonl"]
 
 
 def with_rotated(path: Path) -> list[Path]:

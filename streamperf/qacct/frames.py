@@ -21,6 +21,7 @@ from streamperf.formats.sge.record import (
     TIMES,
     TYPES,
     BadLine,
+    Doubtful,
     Record,
     is_skipped,
     parse_line,
@@ -71,9 +72,19 @@ class Block:
                 self.skipped.append(row)
                 continue
             try:
-                yield row, parse_line(line)
+                yield row, self._record(line)
             except BadLine:
                 self.invalid.append(row)
+
+    def _record(self, line: str) -> Record:
+        try:
+            return parse_line(line)
+        except Doubtful:
+            return parse_line(line, self._queues)
+
+    @cached_property
+    def _queues(self) -> set[str]:
+        return set(_read(self._data, {"qname", *_WITNESSES}).filter("plain")["qname"].unique())
 
     @cached_property
     def _lines(self) -> list[bytes]:

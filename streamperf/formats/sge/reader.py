@@ -1,194 +1,182 @@
-"""Accounting records as events.
+"""Reading accounting lines, with the little that a record needs of those around it."""
 
-A record is one attempt. Records of one job come in any order and in overlapping files, so each event's
-identity and version follow from its own record, and where records disagree the version decides.
-"""
+import re
+from collections.abc import Container, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
-import time
-import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, cast
+from msgspec.structs import replace
 
-from streamperf.formats.reading import Problem, ReadOptions, Row
-from streamperf.formats.sge.record import NONE, BadLine, Record, is_skipped, parse_line
-from streamperf.model.attrs import Usage
-from streamperf.model.codec import encode_msgpack
-from streamperf.model.events import Event, JobEnd, Status, WorkCheckout, WorkDeliver, WorkQueued
+from streamperf.formats.reading import FILLER, Problem, ReadOptions, Row, UnreadableFile
+from streamperf.formats.sge.events import VERSION, Run
+from streamperf.formats.sge.identity import DEFAULT_SOURCE
+from streamperf.formats.sge.record import BadLine, Doubtful, Record, is_skipped, parse_line
+from streamperf.model.events import Event
 
-# After any other `failed` code, Grid Engine may run the job again.
-_FINAL_CODES = (0, 37, 100)
-_REASONS = {25: "rescheduled", 30: "application error", 37: "limit enforced", 100: "killed"}
-_LAST_SECOND = 2**32 - 1
-# A simulation's clock starts at 0. No real job ended in the ten years after that.
-_SIMULATED_UNTIL = 10 * 365 * 86400
-_CHECKSUM_BITS = 19
-_USAGE = tuple(name for name in Usage.__annotations__ if name != "failed")
-# Zero is a measurement for these. The rest are left out when zero.
-_ALWAYS_MEASURED = frozenset({"ru_utime", "ru_stime", "ru_maxrss", "cpu", "maxvmem"})
+MAX_REMEMBERED = 250_000
+_MAX_QUEUES = 10_000
+# The `reporting` file holds these beside its `acct` lines.
+_KINDS = (
+    "new_job|job_log|job_done|host|host_consumable|queue|queue_consumable|sharelog|online_usage"
+    "|new_ar|ar_attr|ar_log|ar_acct"
+)
+_OTHER_REPORT = re.compile(rf'\d{{9,16}}:(?:{_KINDS}):|\{{\s*"time":\s*\d+,\s*"type":\s*"(?:{_KINDS})"')
+_LISTING = re.compile(r"={62}\s+qname\s")
+# An intermediate record has these for its own stretch of time only.
+_INCREMENTS = ("cpu", "mem", "io", "iow")
+
+_Unit = tuple[str, str, int]
+_Kept = TypeVar("_Kept")
+
+
+class _Stretches(NamedTuple):
+    """The intermediate records of an attempt so far."""
+
+    start: int
+    end: int
+    increments: tuple[float, ...]
 
 
 def recognise(head: Sequence[str]) -> bool:
     lines = [line.strip() for line in head]
-    if any(isinstance(item, Record) for _, _, item in _records(lines)):
+    if any(_is_record(line) or _OTHER_REPORT.match(line) for line in lines) or _is_listing(lines):
         return True
     # A cluster that has run nothing yet has only the header.
     return all(map(is_skipped, lines)) and any(line.startswith("# Version: ") for line in lines)
 
 
 def read(lines: Iterable[str], options: ReadOptions) -> Iterator[Row | Problem]:
-    source = options.source or "sge"
-    # Some records have no time at all. The file is written as jobs end, so a neighbour's time is close.
-    nearby = 0
-    waiting: list[tuple[int, str, Record]] = []
-    for number, line, item in _records(lines):
-        if isinstance(item, BadLine):
-            yield Problem(number, str(item), line)
-            continue
-        waiting.append((number, line, item))
-        if nearby := _end(item) or nearby:
-            for place, _, record in waiting:
-                yield Row(place, _events(record, source, _end(record) or nearby))
-            waiting.clear()
-    for number, line, _ in waiting:
+    log = Log(options)
+    yield from log.read(lines)
+    for number, line, _ in log.undated:
         yield Problem(number, "the record has no time, and the file has no other to date it by", line)
 
 
-def _records(lines: Iterable[str]) -> Iterator[tuple[int, str, Record | BadLine]]:
-    for number, line in enumerate(lines, 1):
-        if not is_skipped(line):
+def _is_record(line: str) -> bool:
+    try:
+        return not is_skipped(line) and bool(parse_line(line))
+    except BadLine as error:
+        return isinstance(error, Doubtful)
+
+
+def _is_listing(lines: Sequence[str]) -> bool:
+    return bool(_LISTING.search("\n".join(lines)))
+
+
+class Log:
+    """One file, which may be read a few lines at a time."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self._options = options
+        self._source = options.source or DEFAULT_SOURCE
+        # The resources that the cluster counts for each slot, where that is known.
+        self.per_slot: Container[str] | None = None
+        # Some records have no time at all. The file is written as jobs end, so a neighbour's time is close.
+        self._nearby = 0
+        self.undated: list[tuple[int, str, Record]] = []
+        self._queues: set[str] = set()
+        self._dated_by_neighbour: dict[_Unit, Run] = options.memory.setdefault("sge undated", {})
+        self._stretches: dict[_Unit, _Stretches] = options.memory.setdefault("sge stretches", {})
+
+    def read(self, lines: Iterable[str]) -> Iterator[Row | Problem]:
+        previous = ""
+        for number, line in enumerate(lines, 1):
+            if is_skipped(line):
+                continue
+            if _OTHER_REPORT.match(line):
+                self._options.count(
+                    "skipped, as only the `acct` lines of a reporting file are read", number, "line"
+                )
+                continue
             try:
-                yield number, line, parse_line(line)
+                record = parse_line(line, self._queues)
             except BadLine as error:
-                yield number, line, error
+                if not self._nearby and _is_listing((previous, line)):
+                    raise UnreadableFile(
+                        "it is what `qacct -j` prints, which leaves out fields and the zone of its times. "
+                        "Give the accounting file itself: $SGE_ROOT/$SGE_CELL/common/accounting."
+                    ) from None
+                previous = line
+                if line.strip(FILLER + ":="):
+                    yield Problem(number, str(error), line)
+                continue
+            if len(self._queues) < _MAX_QUEUES:
+                self._queues.add(record.qname)
+            self.undated.append((number, line, record))
+            if nearby := record.last_moment or self._nearby:
+                self._nearby, waiting, self.undated = nearby, self.undated, []
+                for place, _, record in waiting:
+                    yield Row(place, self._events(place, record))
 
-
-def _events(record: Record, source: str, end: int) -> list[Event]:
-    started, submitted = _started(record), record.submission_time
-    in_parallel_job = record.pe_taskid != NONE
-    job = _job_id(record, source, submitted or record.start_time or end)
-    task = record.pe_taskid if in_parallel_job else "0"
-    rank, attempt, status = record.task_number, _attempt(record), _status(record)
-    attrs = _attrs(record, end)
-
-    events: list[Event] = []
-    if submitted > 0:
-        # A reschedule resets the submission time. The earliest is when the wait began.
-        version = max(0, _LAST_SECOND - submitted)
-        events.append(WorkQueued(time=submitted, version=version, job=job, task=task, rank=rank))
-    deliver = WorkDeliver(
-        time=end,
-        # A borrowed time differs from file to file.
-        version=0 if _end(record) else end,
-        job=job,
-        task=task,
-        rank=rank,
-        attempt=attempt,
-        exit_status=record.exit_status,
-        status=status,
-        reason=_reason(record),
-        usage={"failed": record.failed} if record.failed else None,
-    )
-    if started:
-        events.append(
-            WorkCheckout(
-                time=record.start_time,
-                job=job,
-                task=task,
-                rank=rank,
-                attempt=attempt,
-                client_id=record.hostname or "UNKNOWN",
-                # A parallel task's record repeats the slots that the job's own record holds.
-                cores=None if in_parallel_job else record.slots,
-                attrs=attrs,
+    def _events(self, number: int, record: Record) -> list[Event]:
+        run = Run(record, self._source, record.last_moment or self._nearby, self.per_slot or ())
+        unit = (run.job, run.task, record.task_number)
+        if record.intermediate:
+            self._options.count(
+                "an intermediate record adds its usage to its job's last one. "
+                "Do not import the accounting file too, or that job counts twice",
+                number,
             )
-        )
-        deliver.wallclock = max(0.0, record.ru_wallclock)
-        deliver.max_mem_usage = max(0, int(record.ru_maxrss * 1024 or record.maxvmem)) or None
-        deliver.usage = _usage(record)
-    else:
-        deliver.attrs = attrs
-    events.append(deliver)
+            self._add_stretch(unit, record)
+            return run.events_so_far()
+        if self._stretches:
+            self._join_stretches(unit, run)
+        self._count_assumptions(number, run)
+        events = run.events()
+        if not record.last_moment:
+            _remember(self._dated_by_neighbour, unit, run)
+        elif record.submission_time > 0 and (earlier := self._dated_by_neighbour.pop(unit, None)):
+            # The reschedule that left no times set the submission time of the next run.
+            earlier.end, earlier.version = record.submission_time, 2 * VERSION
+            events.insert(0, earlier.deliver())
+        return events
 
-    # Nothing in an array's records says which is the last.
-    if started and not rank and not in_parallel_job and record.failed in _FINAL_CODES:
-        events.append(JobEnd(time=end, version=attempt, job=job, status=status, events=len(events) + 1))
-    return events
+    def _add_stretch(self, unit: _Unit, record: Record) -> None:
+        start, increments = record.start_time, tuple(getattr(record, name) for name in _INCREMENTS)
+        if before := self._stretches.get(unit):
+            if before.start <= start < before.end:
+                return
+            if before.end == start:
+                start, increments = before.start, tuple(map(float.__add__, before.increments, increments))
+        _remember(self._stretches, unit, _Stretches(start, record.end_time, increments))
 
+    def _join_stretches(self, unit: _Unit, run: Run) -> None:
+        record = run.record
+        if (before := self._stretches.pop(unit, None)) and before.end == record.start_time:
+            sums = {
+                name: round(getattr(record, name) + earlier, 6)
+                for name, earlier in zip(_INCREMENTS, before.increments, strict=True)
+            }
+            run.record = replace(record, start_time=before.start, **sums)
+            # Of two readings of the attempt, the one that saw more of it wins.
+            run.version += 2 * max(0, before.end - before.start)
 
-def _job_id(record: Record, source: str, submitted: int) -> str:
-    """Numbers are reused, and the exact submission time differs between the records of one job."""
-    month = time.strftime("%Y%m", time.gmtime(max(0, submitted)))
-    checksum = zlib.crc32(f"{month}\n{record.owner}\n{record.job_name}".encode())
-    return f"{source}:{record.job_number}:{checksum:08x}"
-
-
-def _attempt(record: Record) -> int:
-    """Grows with each retry, differs between records of one second, and fits the 53 bits of a JSON number."""
-    started = _started(record)
-    second = max(0, record.start_time if started else record.submission_time)
-    progress = started + (started and record.failed in _FINAL_CODES)
-    checksum = zlib.crc32(encode_msgpack(record)) % (1 << _CHECKSUM_BITS)
-    return (second << 2 | progress) << _CHECKSUM_BITS | checksum
-
-
-def _started(record: Record) -> bool:
-    return record.start_time > 0 or (record.start_time == 0 and 0 < record.end_time < _SIMULATED_UNTIL)
-
-
-def _end(record: Record) -> int:
-    """The last moment that the record tells of, or 0."""
-    if record.end_time > 0:
-        return record.end_time
-    if record.start_time > 0:
-        return record.start_time + max(0, int(record.ru_wallclock))
-    return max(0, record.submission_time)
-
-
-def _status(record: Record) -> Status:
-    if record.failed or record.exit_status:
-        return "canceled" if record.deleted_by else "failed"
-    return "finished" if _started(record) else "canceled"
-
-
-def _reason(record: Record) -> str:
-    if record.deleted_by:
-        return f"deleted by {record.deleted_by}"
-    return _REASONS.get(record.failed, f"failure code {record.failed}") if record.failed else ""
-
-
-def _usage(record: Record) -> Usage:
-    # A counter that overflowed is negative.
-    usage = {
-        name: max(0.0, value)
-        for name in _USAGE
-        if (value := getattr(record, name)) or name in _ALWAYS_MEASURED
-    }
-    return cast(Usage, usage | {"failed": record.failed} if record.failed else usage)
+    def _count_assumptions(self, number: int, run: Run) -> None:
+        record, requests, count = run.record, run.requests, self._options.count
+        if not record.last_moment:
+            count(
+                "the record has no time, so it is dated by the job's next run or by the record before it",
+                number,
+            )
+        if not record.started or run.in_parallel_job:
+            return
+        if record.start_time < record.submission_time:
+            count("the start is before the submission, so the wait is unknown", number)
+        if record.slots <= 0:
+            count("the record has no slots, so the job holds no cores", number)
+        if record.end_time and record.ru_wallclock > record.end_time - record.start_time + 60:
+            count(
+                "the wall time is longer than from start to end, as when a reporting file lacks "
+                "the job's intermediate records. The CPU time of those is missing",
+                number,
+            )
+        if requests.gpu_amount is None:
+            count(f"the request for `{requests.gpu_name}` is no number, so the job holds no GPUs", number)
+        elif requests.gpu_amount >= 1 and record.slots > 1 and self.per_slot is None:
+            count("a parallel job's GPUs are taken to be for the whole job, not for each slot", number)
 
 
-def _attrs(record: Record, end: int) -> dict[str, Any]:
-    attrs: dict[str, Any] = {"job_number": record.job_number, "submission_time": record.submission_time}
-    for name, value in (
-        ("name", record.job_name),
-        ("owner", record.owner),
-        ("group", record.group),
-        ("project", record.project),
-        ("department", record.department),
-        ("account", record.account),
-        ("queue", record.qname),
-        ("granted_pe", record.granted_pe),
-        ("pe_taskid", record.pe_taskid),
-        ("category", record.category),
-        ("priority", record.priority),
-        ("slots", record.slots),
-        ("arid", record.arid),
-        ("ar_sub_time", record.ar_sub_time),
-    ):
-        # In these, NONE is not a name.
-        if value and not (value == NONE and name in ("project", "granted_pe", "pe_taskid", "category")):
-            attrs[name] = value
-    if not _started(record):
-        attrs |= {"hostname": record.hostname, "start_time": 0}
-    if record.end_time != end:
-        attrs["end_time"] = 0
-    return attrs
+def _remember(kept: dict[_Unit, _Kept], unit: _Unit, value: _Kept) -> None:
+    if len(kept) >= MAX_REMEMBERED:
+        for oldest in list(kept)[: MAX_REMEMBERED // 2]:
+            del kept[oldest]
+    kept[unit] = value

@@ -1,7 +1,7 @@
 """One line of an accounting file, in any dialect, as a Record."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -17,12 +17,18 @@ MAX_NUMBER = 1e30
 # As seconds this is the year 5138, and as milliseconds 1973.
 MIN_MILLISECONDS = 10**11
 TIMES = ("submission_time", "start_time", "end_time", "ar_sub_time")
+# A simulation's clock starts at 0. No real job ended in the ten years after that.
+_SIMULATED_UNTIL = 10 * 365 * 86400
 
 Number = Annotated[float, Meta(ge=-MAX_NUMBER, le=MAX_NUMBER)]
 
 
 class BadLine(ValueError):
     """A line that is not an accounting record."""
+
+
+class Doubtful(BadLine):
+    """A record whose fields fit in more than one way."""
 
 
 class Record(msgspec.Struct, array_like=True, gc=False):
@@ -76,6 +82,30 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     # Who deleted the job. Only Univa and Open Cluster Scheduler say.
     deleted_by: str = ""
 
+    @property
+    def started(self) -> bool:
+        return self.start_time > 0 or (self.start_time == 0 and 0 < self.end_time < _SIMULATED_UNTIL)
+
+    @property
+    def final(self) -> bool:
+        """After any other `failed` code, Grid Engine may run the job again."""
+        return self.failed in (0, 37, 100)
+
+    @property
+    def intermediate(self) -> bool:
+        """The `reporting` file has one of these for each midnight that a job runs through."""
+        unknown_exit = self.exit_status in (-1, 2**32 - 1) and not self.failed
+        return unknown_exit and self.ru_wallclock == 0 and 0 < self.start_time < self.end_time
+
+    @property
+    def last_moment(self) -> int:
+        """The last moment that the record tells of, or 0."""
+        if self.end_time > 0:
+            return self.end_time
+        if self.start_time > 0:
+            return self.start_time + max(0, int(self.ru_wallclock))
+        return max(0, self.submission_time)
+
 
 FIELDS = Record.__struct_fields__[:45]
 TYPES: dict[str, type] = {
@@ -102,17 +132,25 @@ def is_skipped(line: str) -> bool:
     return line.lstrip()[:1] in ("", "#")
 
 
-def parse_line(line: str) -> Record:
-    """Read a line of 42 or more fields, or of JSON, or raise BadLine."""
-    record = _from_json(line) if line.lstrip().startswith("{") else _from_fields(line.rstrip().split(":"))
+def parse_line(line: str, queues: Container[str] = ()) -> Record:
+    """Read a line of 42 or more fields, or of JSON, or raise BadLine. `queues` are those of the file's other lines."""
+    is_json = line.lstrip().startswith("{")
+    record = _from_json(line) if is_json else _from_fields(line.rstrip().split(":"), queues)
     for name in TIMES:
-        while getattr(record, name) >= MIN_MILLISECONDS:
-            setattr(record, name, getattr(record, name) // 1000)
+        if getattr(record, name) >= MIN_MILLISECONDS:
+            setattr(record, name, whole_seconds(getattr(record, name)))
     record.ru_wallclock = float(int(record.ru_wallclock))
     record.pe_taskid = record.pe_taskid or NONE
     if record.deleted_by == NONE:
         record.deleted_by = ""
     return record
+
+
+def whole_seconds(time: int) -> int:
+    """From a Unix time in seconds, milliseconds or microseconds."""
+    while time >= MIN_MILLISECONDS:
+        time //= 1000
+    return time
 
 
 def _from_json(line: str) -> Record:
@@ -137,7 +175,7 @@ def _flattened(fields: dict[str, Any]) -> Iterator[tuple[str, Any]]:
             yield name, value
 
 
-def _from_fields(fields: list[str]) -> Record:
+def _from_fields(fields: list[str], queues: Container[str]) -> Record:
     if fields[1:2] == ["acct"] and fields[0].isdigit():
         del fields[:2]  # the `reporting` file puts the time and this word before each record
     if len(fields) < _MIN_FIELDS:
@@ -151,10 +189,25 @@ def _from_fields(fields: list[str]) -> Record:
     except BadLine:
         readings = list(_with_name_and_account_joined(fields))
         if len(readings) > 1:
-            raise BadLine("colons in the job's name or account leave its number in doubt") from None
+            raise Doubtful("colons in the job's name or account leave its number in doubt") from None
         if not readings:
             raise
-        return readings[0]
+    if ":" in readings[0].job_name and not _starts_with_its_queue(readings[0], queues):
+        raise Doubtful(
+            "the line has a field too many before the job's number, which leaves its owner in doubt. "
+            "If `grep` put a file's name or a line's number in front, use `grep -h`"
+        )
+    return readings[0]
+
+
+def _starts_with_its_queue(record: Record, queues: Container[str]) -> bool:
+    """Any line with colons in its name reads just as well with something in front of it, and another owner."""
+
+    def is_queue(name: str) -> bool:
+        return name.endswith(".q") or name in queues or f"-q {name} " in f"{record.category} "
+
+    shifted = (record.hostname, record.group, record.owner)[: record.job_name.count(":")]
+    return is_queue(record.qname) and not any(map(is_queue, shifted))
 
 
 def _with_name_and_account_joined(fields: list[str]) -> Iterator[Record]:
