@@ -59,6 +59,8 @@ class ReadOptions:
     tally: Tally = field(default_factory=Tally)
     # Shared by the files of one import or one followed folder, for what carries over from file to file.
     memory: dict[str, Any] = field(default_factory=dict)
+    # Stored with a followed file's bookmark, for what the reader needs even if the file's head is cut off.
+    kept: dict[str, str] = field(default_factory=dict)
 
     def count(self, what: str, line: int = 0, noun: str = "row", amount: int = 1) -> None:
         """Count something that was assumed or dropped. The user reads `3 rows (first on line 7): WHAT`."""

@@ -27,7 +27,7 @@ class Batch:
     bookmarks: dict[str, Bookmark] = field(default_factory=dict)
 
 
-class _Stopped(Exception):
+class _Stopped(BaseException):
     """Unwinds a reading thread that nobody listens to any more."""
 
 

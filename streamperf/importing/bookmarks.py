@@ -7,14 +7,14 @@ from itertools import islice
 from pathlib import Path
 
 from msgspec import Struct
-from xxhash import xxh3_64
+from xxhash import xxh3_64, xxh3_64_hexdigest
 
 from streamperf.importing.streams import DamagedFile, Stream, read_lines
 
 BOOKMARK_VERSION = 1
 
-# What log rotation adds to a name: a number or a date, and perhaps `.gz`.
-_ROTATED_SUFFIX = re.compile(r"[._-][0-9][0-9T._-]*(\.gz)?")
+# What log rotation adds to a name: a number or a date, and perhaps the suffix of a compression.
+_ROTATED_SUFFIX = re.compile(r"[._-][0-9][0-9T._-]*(\.(gz|xz|bz2|zst))?")
 
 
 class Bookmark(Struct, frozen=True, kw_only=True):
@@ -28,10 +28,25 @@ class Bookmark(Struct, frozen=True, kw_only=True):
     format: str | None = None
     # The latest header seen, for a successor that has none.
     header: tuple[str, ...] = ()
+    # Of the last of those lines that was not blank. It is still there when the file's head is cut off.
+    last_digest: str = ""
+    trimmed: bool = False
+    # What the reader learned from the file's head, and needs without it.
+    kept: dict[str, str] = {}
+    # In a followed folder, the day of the file.
+    day: str = ""
 
     def at_start(self) -> "Bookmark":
         """The start of the next file, which inherits the format and the header."""
         return Bookmark(format=self.format, header=self.header)
+
+    def at_trimmed_start(self) -> "Bookmark":
+        """The start of what is left of this file."""
+        return Bookmark(format=self.format, header=self.header, kept=self.kept, trimmed=True)
+
+
+def line_digest(line: str) -> str:
+    return xxh3_64_hexdigest(line.encode(errors="surrogateescape"))
 
 
 class LineDigest:
@@ -87,6 +102,12 @@ def _files_beside(name: Path) -> list[tuple[Path, os.stat_result]]:
             if file.is_file():
                 files.append((file, file.stat()))
     return files
+
+
+def holds_last_line(path: str, bookmark: Bookmark) -> bool:
+    with suppress(OSError, DamagedFile), Stream(path) as stream:
+        return bookmark.last_digest in map(line_digest, islice(read_lines(stream), bookmark.lines))
+    return False
 
 
 def starts_as_marked(path: str, bookmark: Bookmark) -> bool:

@@ -4,12 +4,13 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from itertools import chain, takewhile
+from typing import Any
 
 from streamperf.errors import InvalidEvent
 from streamperf.formats.reading import Problem, ReadOptions, Row, UnreadableFile
 from streamperf.formats.registry import FORMATS, load_format, recognise_format
 from streamperf.formats.tally import Tally
-from streamperf.importing.bookmarks import Bookmark, LineDigest
+from streamperf.importing.bookmarks import Bookmark, LineDigest, line_digest
 from streamperf.importing.checking import check_events
 from streamperf.importing.options import ImportOptions
 from streamperf.importing.streams import STDIN, DamagedFile, Stream, read_lines
@@ -47,6 +48,7 @@ class FileReader:
         options: ImportOptions,
         note: Callable[[str], None],
         start: Bookmark | None = None,
+        memory: dict[str, Any] | None = None,
     ) -> None:
         self.stream = stream
         self._options = options
@@ -56,15 +58,19 @@ class FileReader:
         self._format = options.format or ("sacct" if options.columns else None)
         self._header = self._start.header
         self._done = LineDigest()
-        self._last_line = ""
+        self._last_line = self._last_done = ""
+        self._memory = {} if memory is None else memory
+        self._kept = dict(self._start.kept)
         self._damage: DamagedFile | None = None
         self._lines = self._read_until_damage()
         self._tally = Tally()
 
-    def tell_counts(self) -> None:
-        """Note what the reader has assumed or dropped since the last call."""
-        for message in self._tally.drain():
+    def tell_counts(self) -> bool:
+        """Note what the reader has assumed or dropped since the last call. False if that is nothing."""
+        messages = self._tally.drain() if self._done.lines >= self._start.lines else []
+        for message in messages:
             self._note(message)
+        return bool(messages)
 
     def bookmark(self) -> Bookmark:
         if self._done.lines <= self._start.lines:
@@ -75,6 +81,10 @@ class FileReader:
             inode=self.stream.status.st_ino,
             format=self._format,
             header=self._header,
+            last_digest=line_digest(self._last_done),
+            trimmed=self._start.trimmed,
+            kept=dict(self._kept),
+            day=self._start.day,
         )
 
     def __iter__(self) -> Iterator[Row | Rejected]:
@@ -90,9 +100,9 @@ class FileReader:
     def _read_rows(self, head: list[str]) -> Iterator[Row | Rejected]:
         path, options = self.stream.path, self._options
         if "\0" in head[0][:4]:
-            raise UnreadableFile(
-                "it is not UTF-8 text. Save it as UTF-8; of compressed files only gzip is read."
-            )
+            raise UnreadableFile("it is not UTF-8 text. Save it as UTF-8.")
+        if head[0].startswith("PK\x03\x04"):
+            raise UnreadableFile("it is a zip archive or a workbook. Unpack it, or save the sheet as CSV.")
         self._format = self._format_of(head)
         if self._format is None:
             raise UnreadableFile(
@@ -102,13 +112,25 @@ class FileReader:
         own_header = tuple(takewhile(_is_header, head[:HEAD_LINES]))
         borrowed = () if any(map(str.strip, own_header)) else self._header
         self._header = borrowed or own_header
-        lines: Iterator[str] = chain(borrowed, self._counted(chain(head, self._lines)))
+        lines = self._counted(chain(head, self._lines))
+        if self._start.trimmed and not own_header:
+            # What is left of a row that was cut may look like another row.
+            lines = ("" if place == 0 else line for place, line in enumerate(lines))
+        lines = chain(borrowed, lines)
         # The reader of events refuses bad bytes, and checks what it decodes.
         native = self._format == "events"
         if not native:
             lines = map(_replace_bad_bytes, lines)
         read_options = ReadOptions(
-            options.source, options.timezone, options.columns, path, self._note, self._following, self._tally
+            source=options.source,
+            timezone=options.timezone,
+            columns=options.columns,
+            path=path,
+            note=self._note,
+            following=self._following,
+            tally=self._tally,
+            memory=self._memory,
+            kept=self._kept,
         )
         for item in load_format(self._format).read(lines, read_options):
             if self._done.lines < self._start.lines:
@@ -159,6 +181,10 @@ class FileReader:
             yield line
             if self._following:
                 self._done.add(line)
+                self._last_done = line if line.strip() else self._last_done
+                if self._done.lines == self._start.lines:
+                    # These were told of before the restart.
+                    self._tally.drain()
             else:
                 self._done.lines += 1
 

@@ -1,36 +1,50 @@
 """Several files as one series of batches."""
 
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
+from typing import Any
 
 from streamperf.errors import StreamperfError
 from streamperf.formats.reading import Row, UnreadableFile
 from streamperf.importing.batches import Batch, Handoff, Outlet
 from streamperf.importing.bookmarks import Bookmark
 from streamperf.importing.files import FileReader, bad_row, display_name
-from streamperf.importing.following import follow
+from streamperf.importing.folders import DailyFiles
+from streamperf.importing.following import follow, follow_folder
 from streamperf.importing.options import ImportOptions
 from streamperf.importing.replay import replay
 from streamperf.importing.report import Report
-from streamperf.importing.streams import STDIN, Stream, is_gzipped
+from streamperf.importing.streams import STDIN, Stream, is_compressed
 from streamperf.model.events import Event
+from streamperf.text import counted
+
+# How often a followed file's counts are told.
+_TELL_SECONDS = 600
 
 
 class Importer:
     """Making one refuses any file that is missing or in no known format, before anything is published."""
 
     def __init__(self, paths: Iterable[str | os.PathLike[str]], options: ImportOptions | None = None) -> None:
-        self.paths = list(dict.fromkeys(os.fspath(path) for path in paths))
         self.options = options or ImportOptions()
+        named = [os.fspath(path) for path in paths]
+        self.paths = list(dict.fromkeys(file for path in named for file in self._files_of(path)))
         for path in self.paths:
             self._check(path)
         self.followed = [path for path in self.paths if self.options.follow and _can_grow(path)]
         endless = self.options.follow or any(map(_is_pipe, self.paths))
         self._report = Report(None if endless else sum(map(os.path.getsize, self.paths)))
         self._handoff = Handoff()
+        self._memory: dict[str, Any] = {}
         self.summary = self._report.summary
+        for folder in filter(os.path.isdir, named):
+            if undated := DailyFiles(folder).undated():
+                self._noter(folder)(
+                    f"skipped {counted(len(undated), 'file')} with no date in the name, such as {undated[0]}"
+                )
 
     def batches(self, bookmarks: Mapping[str, Bookmark] | None = None) -> Iterator[Batch]:
         """Checked events and bad rows, with progress on stderr. Call it once.
@@ -60,8 +74,22 @@ class Importer:
         self.stop()
         self._report.close()
 
+    def _files_of(self, path: str) -> list[str]:
+        if not os.path.isdir(path):
+            return [path]
+        try:
+            files = [file.path for file in DailyFiles(path).all()]
+        except OSError as error:
+            raise StreamperfError(f"cannot read {display_name(path)}: {error.strerror}") from None
+        if not (files or self.options.follow):
+            raise StreamperfError(
+                f"cannot read {display_name(path)}: it is a directory, and no file in it has a date in its "
+                "name, such as 20260131. Name the files."
+            )
+        return [path] if self.options.follow else files
+
     def _check(self, path: str) -> None:
-        if _is_pipe(path):
+        if _is_pipe(path) or os.path.isdir(path):
             return
         try:
             with Stream(path) as stream:
@@ -89,25 +117,35 @@ class Importer:
     def _events_in(self, path: str, outlet: Outlet) -> Iterator[Sequence[Event]]:
         try:
             with Stream(path, outlet.before_waiting) as stream:
-                yield from _rows(FileReader(stream, self.options, self._noter(path)), outlet)
+                reader = FileReader(stream, self.options, self._noter(path), memory=self._memory)
+                yield from _rows(reader, outlet)
         except (UnreadableFile, OSError) as error:
             outlet.batch.rejected.append(bad_row(path, str(error)))
 
     def _follow(self, path: str, bookmark: Bookmark, outlet: Outlet) -> None:
+        current, next_telling = path, 0.0
+
         def mark(reader: FileReader, batch: Batch) -> None:
-            nonlocal bookmark
+            nonlocal bookmark, next_telling
             if (reached := reader.bookmark()).lines and reached != bookmark:
                 batch.bookmarks[path] = bookmark = reached
+            if not batch.events and time.monotonic() >= next_telling and reader.tell_counts():
+                next_telling = time.monotonic() + _TELL_SECONDS
 
+        if os.path.isdir(path):
+            readers = follow_folder(path, self.options, bookmark, self._noter, outlet.before_waiting)
+        else:
+            readers = follow(path, self.options, bookmark, self._noter(path), outlet.before_waiting)
         try:
-            for reader in follow(path, self.options, bookmark, self._noter(path), outlet.before_waiting):
+            for reader in readers:
+                current = reader.stream.path
                 outlet.before_sending = partial(mark, reader)
                 for events in _rows(reader, outlet):
                     outlet.batch.events += events
                     outlet.send_if_full()
                 outlet.send()
         except (UnreadableFile, OSError) as error:
-            outlet.batch.rejected.append(bad_row(path, str(error)))
+            outlet.batch.rejected.append(bad_row(current, str(error)))
 
     def _noter(self, path: str) -> Callable[[str], None]:
         return lambda message: self._report.note(f"{display_name(path)}: {message}")
@@ -128,7 +166,7 @@ def _rows(reader: FileReader, outlet: Outlet) -> Iterator[Sequence[Event]]:
 
 
 def _can_grow(path: str) -> bool:
-    return not _is_pipe(path) and not (os.path.isfile(path) and is_gzipped(path))
+    return not _is_pipe(path) and not (os.path.isfile(path) and is_compressed(path))
 
 
 def _is_pipe(path: str) -> bool:

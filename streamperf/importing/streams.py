@@ -1,14 +1,14 @@
 """The bytes of a file, a pipe or a growing file, and the lines in them."""
 
-import gzip
 import io
 import os
 import select
 import stat
 import time
-import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
+
+from xopen import xopen
 
 STDIN = "-"
 # AWE writes a whole job on one line.
@@ -17,7 +17,6 @@ POLL_SECONDS = 0.1
 # A program may go on writing to its log for a moment after that was renamed.
 ROTATION_QUIET_SECONDS = 2.0
 
-_GZIP_MAGIC = b"\x1f"
 _TAIL_BYTES = 1024
 
 
@@ -66,10 +65,13 @@ class Stream(io.RawIOBase):
 
 
 class GrowingFile(Stream):
-    """A file that ends only when it is truncated, or another takes its name."""
+    """A file that ends only when it is truncated, another takes its name, or it `has_successor`."""
 
-    def __init__(self, path: str, before_waiting: Callable[[], None]) -> None:
+    def __init__(
+        self, path: str, before_waiting: Callable[[], None], has_successor: Callable[[], bool] = lambda: False
+    ) -> None:
         super().__init__(path, before_waiting)
+        self._has_successor = has_successor
         self.live = True
         self._tail = b""
         self.ended = False
@@ -88,14 +90,14 @@ class GrowingFile(Stream):
             elif replaced_at is not None and time.monotonic() - replaced_at > ROTATION_QUIET_SECONDS:
                 self.ended = True
             else:
-                if replaced_at is None and self._is_replaced():
+                if replaced_at is None and (self.is_replaced() or self._has_successor()):
                     replaced_at = time.monotonic()
                 self._before_waiting()
                 time.sleep(POLL_SECONDS)
         self.status = os.fstat(self.fileno())
         return b""
 
-    def _is_replaced(self) -> bool:
+    def is_replaced(self) -> bool:
         """An empty successor does not count: its writer may not have moved over yet."""
         try:
             status = os.stat(self.path)
@@ -104,15 +106,19 @@ class GrowingFile(Stream):
         return status.st_size > 0 and not os.path.samestat(status, self.status)
 
 
-def is_gzipped(path: str) -> bool:
-    with open(path, "rb") as file:
-        return file.read(1) == _GZIP_MAGIC
+def is_compressed(path: str) -> bool:
+    with io.BufferedReader(Stream(path)) as file:
+        return _unpacked(file) is not file
+
+
+def _unpacked(file: Any) -> Any:
+    return xopen(file, "rb", threads=0)
 
 
 def read_lines(stream: Stream) -> Iterator[str]:
     """The lines without their endings, unpacked if need be. Bytes that are not UTF-8 become surrogates."""
     buffered = io.BufferedReader(stream)
-    binary: Any = gzip.GzipFile(fileobj=buffered) if buffered.peek(1)[:1] == _GZIP_MAGIC else buffered
+    binary = _unpacked(buffered)
     text = io.TextIOWrapper(binary, encoding="utf-8-sig", errors="surrogateescape")
     try:
         while line := text.readline(MAX_LINE_CHARACTERS):
@@ -127,5 +133,10 @@ def read_lines(stream: Stream) -> Iterator[str]:
                 raise DamagedFile("the file was truncated while this line was half written", line)
             else:
                 yield line
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise DamagedFile(f"the gzip data is damaged or cut short, so the rest is missing: {error}") from None
+    # Each decompressor has errors of its own.
+    except Exception as error:
+        if binary is buffered or isinstance(error, DamagedFile):
+            raise
+        raise DamagedFile(
+            f"the compressed data is damaged or cut short, so the rest is missing: {error}"
+        ) from None

@@ -152,6 +152,46 @@ def test_a_restart_catches_up_on_the_rotations_that_it_missed(log, follower):
     assert follower.jobs_until(5) == [3, 4, 5]
 
 
+@pytest.mark.parametrize("restart", [False, True])
+def test_what_a_cut_leaves_of_a_row_is_not_taken_for_another_job(log, follower, restart):
+    append(log, rows(123, 124))
+    follower.jobs_until(124)
+    if restart:
+        follower.stop()
+        follower.start()
+    log.write_text(rows(123, 124, 125)[1:])
+    assert follower.jobs_until(125)[-2:] == [124, 125]
+    assert {submit.attrs["job_number"] for submit in follower.submits} <= {1, 2, 123, 124, 125}
+    assert follower.submits[-1].time == T + 1250 and not follower.rejected
+
+
+def test_a_folder_is_followed_from_day_to_day_and_resumed(tmp_path):
+    (tmp_path / "20251231.gz").write_bytes(gzip.compress((HEADER + rows(1)).encode()))
+    (tmp_path / "20260101").write_text(HEADER + rows(2))
+    (tmp_path / "README").write_text("no log")
+    follower = Follower(tmp_path)
+    assert follower.jobs_until(2) == [1, 2]
+    append(tmp_path / "20260103", rows(4))
+    append(tmp_path / "20260101", rows(3))
+    assert follower.jobs_until(4) == [1, 2, 3, 4]
+    follower.stop()
+    append(tmp_path / "20260103", rows(5))
+    (tmp_path / "20260103.gz").write_bytes(gzip.compress((tmp_path / "20260103").read_bytes()))
+    (tmp_path / "20260103").unlink()
+    append(tmp_path / "20260104", rows(6))
+    follower.start()
+    assert follower.jobs_until(6) == [5, 6] and not follower.rejected
+    follower.stop()
+
+
+def test_a_folder_of_two_logs_is_refused_and_not_half_followed(tmp_path):
+    for name in ("a-20260101", "b-20260101"):
+        (tmp_path / name).write_text(HEADER + rows(1))
+    batches = Importer([tmp_path], ImportOptions(follow=True)).batches()
+    (bad,) = (bad for batch in batches for bad in batch.rejected)
+    assert "a-* and b-*" in bad.reason
+
+
 def test_a_file_that_is_not_there_yet_is_waited_for(tmp_path):
     follower = Follower(tmp_path / "later")
     next(follower.batches)

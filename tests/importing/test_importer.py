@@ -1,7 +1,10 @@
+import bz2
 import gzip
+import lzma
 import os
 import threading
 
+import cramjam
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -30,6 +33,9 @@ def imported(path, data, **options):
     [
         gzip.compress(TRACE),
         gzip.compress(TRACE[:70]) + gzip.compress(TRACE[70:]),
+        lzma.compress(TRACE),
+        bz2.compress(TRACE),
+        bytes(cramjam.zstd.compress(TRACE)),
         TRACE.replace(b"\n", b"\r\n"),
         TRACE.replace(b"\n", b"\r"),
         b"\xef\xbb\xbf" + TRACE,
@@ -38,7 +44,20 @@ def imported(path, data, **options):
         b"\0" * 5000 + TRACE,
         b"\n" * 500 + TRACE,
     ],
-    ids=["gzip", "two gzips", "crlf", "cr", "bom", "no last newline", "latin-1", "hole", "blank lines"],
+    ids=[
+        "gzip",
+        "two gzips",
+        "xz",
+        "bzip2",
+        "zstd",
+        "crlf",
+        "cr",
+        "bom",
+        "no last newline",
+        "latin-1",
+        "hole",
+        "blank lines",
+    ],
 )
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, data):
     events, rejected = imported(tmp_path / "no-extension", data)
@@ -73,6 +92,21 @@ def test_a_gzip_cut_short_gives_its_rows_and_says_that_the_rest_is_missing(tmp_p
     events, (bad,) = imported(tmp_path / "cut.gz", gzip.compress(TRACE + rows)[:-3000])
     assert "cut short" in bad.reason
     assert 1000 < bad.line - len(SWF_HEADER) - 1 == len(events) // 4
+
+
+@pytest.mark.parametrize("compress", [lzma.compress, bz2.compress, cramjam.zstd.compress])
+def test_damage_is_reported_in_every_compression(tmp_path, compress):
+    data = bytes(compress(TRACE))
+    for damaged in (data[:-9], data[:20] + b"\xff" * 20 + data[40:]):
+        assert "damaged or cut short" in imported(tmp_path / "damaged", damaged)[1][-1].reason
+
+
+def test_a_folder_stands_for_its_daily_files(tmp_path, capsys):
+    (tmp_path / "20260102.gz").write_bytes(gzip.compress(TRACE))
+    (tmp_path / "20260101").write_bytes(TRACE)
+    (tmp_path / "20260101.bak").write_text("no log")
+    assert [os.path.basename(path) for path in Importer([tmp_path]).paths] == ["20260101", "20260102.gz"]
+    assert "skipped 1 file with no date in the name, such as 20260101.bak" in capsys.readouterr().err
 
 
 def test_an_endless_line_is_refused_with_the_limit(tmp_path, monkeypatch):
