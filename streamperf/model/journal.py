@@ -5,13 +5,16 @@ from msgspec import Struct
 from streamperf.model.counters import Delta
 from streamperf.model.records import Rejected
 
-JOURNAL_VERSION = 1
+JOURNAL_VERSION = 2
 
 AttemptKey = tuple[str, str, int, int | None]
 
 
 class JournalEntry(Struct, kw_only=True):
-    """Each key appears at most once in an entry. `jobs` and `attempts` are encoded as on the derived topics."""
+    """Each key appears at most once in an entry. `jobs` and `attempts` are encoded as on the derived topics.
+
+    `retracted` takes effect first, then `withdrawn`, then the records. A record of revision 1 is new.
+    """
 
     v: int = JOURNAL_VERSION
     # A whole JobPerf for each job that was sealed for the first time, or again with a change.
@@ -22,10 +25,12 @@ class JournalEntry(Struct, kw_only=True):
     withdrawn: list[AttemptKey] = []
     rejected: list[Rejected] = []
     deltas: list[Delta] = []
+    # Jobs whose records all go, of every generation.
+    retracted: list[str] = []
     # A random number, and that of the partition's entry before it: 0 before the first, and -1 if unknown.
     # A reader that finds the chain broken has read entries that Kafka no longer has.
     mark: int = -1
     follows: int = -1
 
     def __bool__(self) -> bool:
-        return bool(self.jobs or self.attempts or self.withdrawn or self.rejected or self.deltas)
+        return any((self.jobs, self.attempts, self.withdrawn, self.rejected, self.deltas, self.retracted))

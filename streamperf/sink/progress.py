@@ -12,6 +12,14 @@ REPORT_INTERVAL = 1.0
 SILENT_AFTER = 15.0
 
 
+class Problem(Struct, frozen=True):
+    """Why a folder's books or files are not right, and how to mend them."""
+
+    code: str
+    message: str
+    advice: str
+
+
 class SinkProgress(Struct, kw_only=True):
     v: Literal[1]
     id: str
@@ -29,6 +37,7 @@ class SinkProgress(Struct, kw_only=True):
     corrected_lines: dict[str, int]
     # Why the sink cannot go on, or why it stopped.
     error: str
+    problems: list[Problem] = []
 
     def live(self, now: float) -> bool:
         return not self.stopped and now - self.time < SILENT_AFTER

@@ -160,7 +160,7 @@ async def test_a_folder_is_refused_by_another_cluster_and_by_a_journal_made_anew
 
 
 async def test_what_the_sink_cannot_follow_stops_it_with_the_reason(settings, tmp_path):
-    await publish(settings, b"\x00not an entry", *pieces(JournalEntry(v=2)))
+    await publish(settings, b"\x00not an entry", *pieces(JournalEntry(v=99)))
     assert "partition 0, offset 0" in str(await refusal(settings, tmp_path))
     await delete_before(settings, 1)
     with Folder(tmp_path) as folder:
