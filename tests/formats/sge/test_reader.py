@@ -179,8 +179,6 @@ def test_a_failure_code_or_no_start_is_not_a_success(text, status):
 def test_a_record_that_never_started_has_no_usage_and_no_date_in_1970():
     timeless = [line(0, 0, 0, failed=code, job_number=code) for code in (25, 8)]
     found = events([timeless[0], line(T, 0, T + 9, failed=26, cpu=5), timeless[1]])
-        [line(0, 0, 0, failed=25, job_number=2), line(T, 0, T + 9, failed=26, cpu=5), line(0, 0, 0, failed=8)]
-    )
     assert {event.time for event in found} == {T, T + 9}
     assert not any(isinstance(event, WorkCheckout) for event in found)
     assert [(e.wallclock, e.usage) for e in found if hasattr(e, "usage")] == [
