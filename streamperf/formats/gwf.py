@@ -13,6 +13,7 @@ from streamperf.formats.workload import (
     NAME_ATTRS,
     PIECES,
     UNKNOWN,
+    Screen,
     events_of,
     job_id,
     parse_numbers,
@@ -59,13 +60,17 @@ def read(lines: Iterable[str], options: ReadOptions) -> Iterator[Row | Problem]:
             f"but GWF has {len(FIELDS)} tab-separated fields. This is a workflow trace that only shares "
             "the extension, and it has no wait times, statuses or users."
         )
-    yield from read_table(itertools.chain([first], lines), options, partial(_read_row, options.source or ""))
+    read_row = partial(_read_row, options.source or "", Screen(options))
+    yield from read_table(itertools.chain([first], lines), options, read_row)
 
 
-def _read_row(source: str, line_number: int, line: str) -> list[Row]:
+def _read_row(source: str, screen: Screen, line_number: int, line: str) -> list[Row]:
     cells = _split(line)
     numbers = parse_numbers(cells[:11], FIELDS)
+    if not screen.admits(line_number, numbers, cells):
+        return []
     attrs: dict[str, Any] = {key: cells[at] for at, key in _ATTRS.items() if cells[at] != _ABSENT}
+    attrs["source"] = source or "gwf"
     exact: dict[str, Any] = {}
     if cells[17] != cells[16]:
         exact["LastRunSiteID"] = cells[17]

@@ -15,6 +15,7 @@ from streamperf.formats.workload import (
     NAME_ATTRS,
     PIECES,
     UNKNOWN,
+    Screen,
     events_of,
     job_id,
     parse_numbers,
@@ -28,9 +29,10 @@ SWF_FIELDS = (*FIELDS[:16], "PrecedingJob", "ThinkTime")
 
 _WIDTH = len(SWF_FIELDS)
 _HEADER_LINE = re.compile(
-    r"[\s\"]*;\s*(version|computer|installation|unixstarttime|maxnodes|maxprocs)\s*:(.*)", re.IGNORECASE
+    r"[\s\"]*;\s*(version|computer|installation|unixstarttime|maxnodes|maxprocs|preemption)\s*:(.*)", re.IGNORECASE
 )
 _WHOLE = re.compile(r"-?[0-9]{1,18}")
+_NUMERIC = re.compile(r"-?[0-9]{1,18}(\.[0-9]*)?")
 # No trace starts 16 years after its own beginning, so a first submit time from here on is a date.
 _ABSOLUTE_FROM = 500_000_000
 _MAX_NODES = 50_000
@@ -105,22 +107,24 @@ class _Trace:
         self._machine = ""
         self._origin = 0
         self._width = _WIDTH
+        self._screen = Screen(options)
 
     def read_comment(self, line: str) -> None:
         if match := _HEADER_LINE.match(line):
             self._unsettled.setdefault(match[1].lower(), match[2].strip(' \t,;|"'))
+            self._screen.start_trace(self._unsettled.get("preemption", "").lower().startswith("double"))
 
     def read_row(self, line_number: int, line: str) -> list[Row]:
         cells = _split(line)
-        numbers = parse_numbers(cells[:_WIDTH], SWF_FIELDS)
-        if numbers[1] < 0:
-            raise ValueError(f"SubmitTime is {numbers[1]}, so the job cannot be placed in time")
+        numbers = _values(cells)
+        if not self._screen.admits(line_number, numbers, cells):
+            return []
         machine = self._start(numbers[1], len(cells)) if self._unsettled or not self._machine else []
         # Some traces add columns of their own. In any other, a further number means that fields have shifted.
         if len(cells) not in (_WIDTH, self._width) and _WHOLE.fullmatch(cells[_WIDTH]):
             raise ValueError(f"an SWF row has {_WIDTH} fields, and this one has {len(cells)}")
         numbers[1] += self._origin
-        attrs: dict[str, Any] = {}
+        attrs: dict[str, Any] = {"source": self._machine}
         for column, key in NAME_ATTRS.items():
             if numbers[column] != UNKNOWN:
                 attrs[key] = str(numbers[column])
@@ -146,6 +150,13 @@ class _Trace:
         if first_submit < _ABSOLUTE_FROM and "unixstarttime" not in self._header:
             self._options.note("no `; UnixStartTime:` dates this trace, so its times count from 1970-01-01")
         self._machine = self._options.source or self._machine_name()
+        if self._options.source and "computer" in self._header:
+            first = self._options.memory.setdefault("swf computer", self._machine_name())
+            if first != self._machine_name():
+                self._options.note(
+                    f"{first} and {self._machine_name()} share one --source: their jobs stay apart, "
+                    "and their nodes count as one machine's"
+                )
         nodes = self._whole("maxnodes")
         cores = self._whole("maxprocs") or nodes
         if not cores:
@@ -184,9 +195,25 @@ def _split(line: str) -> list[str]:
     return cells
 
 
+def _values(cells: list[str]) -> list[Any]:
+    """Some sites leave the names of users, groups and queues in, where SWF has numbers."""
+    try:
+        return parse_numbers(cells[:_WIDTH], SWF_FIELDS)
+    except ValueError:
+        pairs = enumerate(zip(cells, SWF_FIELDS, strict=False))
+        return [
+            _number_or_name(cell) if column in NAME_ATTRS else parse_numbers([cell], [name])[0]
+            for column, (cell, name) in pairs
+        ]
+
+
+def _number_or_name(cell: str) -> float | str:
+    return parse_numbers([cell], [""])[0] if _NUMERIC.fullmatch(cell) else cell
+
+
 def _is_row(line: str) -> bool:
     try:
-        parse_numbers(_split(line)[:_WIDTH], SWF_FIELDS)
+        _values(_split(line))
     except ValueError:
         return False
     return True

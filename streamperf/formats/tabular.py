@@ -6,7 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from streamperf.formats.reading import FILLER, Problem, ReadOptions, Row
 
-_COLUMN_TITLES = re.compile(r"\W*job\W?_?(id|number)?\W+submit", re.IGNORECASE)
+_COLUMN_TITLES = re.compile(r"\W*(job\W?_?(id|number)?|id)\W+submit", re.IGNORECASE)
+_NUMBER = re.compile(r"(?<![\w.:/-])-?\d[\d.]*(?![\w:/-])")
+# A title may hold a date or a version, and a damaged row has more numbers than this.
+_MAX_TITLE_NUMBERS = 4
 _MAX_TITLE_LINES = 5
 
 
@@ -41,7 +44,7 @@ def read_table(
 ) -> Iterator[Row | Problem]:
     """Call `read_row` for each row, and report the ValueError it raises.
 
-    A few lines of text above the file's header are its title.
+    A few lines of text above the file's header or its first row are its title.
     """
     title: list[Problem] | None = []
     for number, line in enumerate(lines, 1):
@@ -49,7 +52,7 @@ def read_table(
             continue
         if is_comment(line) or _COLUMN_TITLES.match(line):
             if title:
-                options.note(f"skipped the title above the header, from line {title[0].line}")
+                options.count("skipped as a title", title[0].line, "line", len(title))
             title = None
             read_comment(line)
             continue
@@ -58,12 +61,16 @@ def read_table(
             items = read_row(number, line)
         except ValueError as error:
             problem = Problem(number, str(error), line)
-            if title is not None and len(title) < _MAX_TITLE_LINES and not line.lstrip(FILLER)[0].isdigit():
+            if title is not None and len(title) < _MAX_TITLE_LINES and _is_title(line):
                 title.append(problem)
                 continue
             items = [problem]
         if title:
-            yield from title
+            options.count("skipped as a title", title[0].line, "line", len(title))
         title = None
         yield from items
     yield from title or ()
+
+
+def _is_title(line: str) -> bool:
+    return not line.lstrip(FILLER)[0].isdigit() and len(_NUMBER.findall(line[:1000])) <= _MAX_TITLE_NUMBERS

@@ -4,12 +4,14 @@ A value that the events cannot give back exactly, such as a negative wait, trave
 """
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Annotated, Any
 
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
+from streamperf.formats.reading import ReadOptions
 from streamperf.model.codec import encode_msgpack
 from streamperf.model.events import Event, JobEnd, JobSubmit, Status, WorkCheckout, WorkDeliver, WorkDone
 from streamperf.model.limits import MAX_INT
@@ -34,6 +36,10 @@ _STATUS_CODE = {"finished": 1, "failed": 0, "lost": 0, "canceled": 5}
 _STATUS: dict[float, Status] = {1: "finished", 0: "failed", 5: "canceled", 3: "finished", 4: "failed"}
 _LATEST_TIME = 2**40
 _LARGEST = 10**18
+# The first release's events lack the attr `source`. See `versions.revised`.
+_REVISED = 1
+_REMEMBERED_JOBS = 50_000
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _IN_RANGE = msgspec.Meta(ge=-_LARGEST, le=_LARGEST)
 _decode_numbers = msgspec.json.Decoder(list[Annotated[int, _IN_RANGE] | Annotated[float, _IN_RANGE]]).decode
 
@@ -107,6 +113,51 @@ def job_id(source: str, number: float, content: object) -> str:
     return f"{number}-{xxh3_64_hexdigest(encode_msgpack((source, content)))[:12]}"
 
 
+class Screen:
+    """Decides which rows of one trace count, and counts what has to be assumed of them."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self._count = options.count
+        self.start_trace(summarised=False)
+
+    def start_trace(self, summarised: bool) -> None:
+        """`summarised` says that every job that ran in pieces also has a row for the whole."""
+        self._summarised = summarised
+        # By job number: its user, and whether the job was first told of in pieces.
+        self._recent: dict[float, tuple[object, bool]] = {}
+        self._older: dict[float, tuple[object, bool]] = {}
+
+    def admits(self, line: int, numbers: Sequence[float], cells: Sequence[str]) -> bool:
+        """`numbers` are the first 11 of `cells`, or more."""
+        number, submit, wait, run, procs = numbers[:5]
+        if "." in cells[4] and (type(procs) is not int or _THOUSANDS.fullmatch(cells[4])):
+            raise ValueError(f"NProcs is {cells[4]!r}, but a count has no fraction and no thousands separator")
+        code, user = numbers[10], cells[11]
+        piece = code in PIECES
+        other_form = (user, not piece)
+        if other_form == (self._recent.get(number) or self._older.get(number)) or (piece and self._summarised):
+            self._count("left out, because the job is listed both whole and in pieces", line)
+            return False
+        if submit == UNKNOWN:
+            self._count("left out, because SubmitTime is -1 and so the job cannot be placed in time", line)
+            return False
+        if submit < 0:
+            raise ValueError(f"SubmitTime is {submit}, so the job cannot be placed in time")
+        if len(self._recent) >= _REMEMBERED_JOBS:
+            self._older, self._recent = self._recent, {}
+        self._recent[number] = (user, piece)
+        if run >= 0:
+            if procs < 0:
+                self._count("NProcs is unknown, so the job holds no cores and is billed none", line)
+            if wait < UNKNOWN:
+                self._count("the job starts before it is submitted, so its wait is unknown", line)
+            if not piece and code not in _STATUS:
+                self._count("Status is unknown, so the job counts as finished", line)
+        elif code == 1:
+            self._count("the job completed but RunTime is unknown, so it is billed nothing", line)
+        return True
+
+
 def events_of(
     job: str, client: str, numbers: Sequence[float], attrs: dict[str, Any], exact: dict[str, Any]
 ) -> list[Event]:
@@ -115,8 +166,6 @@ def events_of(
     `attrs` and `exact` hold what the other fields say, and are filled further.
     """
     number, submit, wait, run, procs, cpu, memory, req_procs, req_time, req_memory, code = numbers
-    if submit < 0:
-        raise ValueError(f"SubmitTime is {submit}, so the job cannot be placed in time")
     ran = run >= 0
     cores = procs if ran and type(procs) is int and procs >= 0 else None
     status = _STATUS.get(code) or ("finished" if ran else "canceled")
@@ -143,7 +192,7 @@ def events_of(
         exact |= {FIELDS[at]: numbers[at] for at in range(2, 7) if numbers[at] != UNKNOWN}
         end = submit + max(wait, 0)
         return [
-            JobSubmit(time=submit, job=job, attrs=attrs | {"gwf": exact} if exact else attrs),
+            JobSubmit(time=submit, version=_REVISED, job=job, attrs=attrs | {"gwf": exact} if exact else attrs),
             WorkDone(time=end, job=job, status=status),
             JobEnd(time=end, job=job, status=status, events=3),
         ]
@@ -176,9 +225,9 @@ def events_of(
         return _piece(submit, checkout, deliver, attrs, last=code != PIECES[0])
     if wait == UNKNOWN:
         # With no submit the wait stays unknown, where one at the start would make it 0.
-        checkout.attrs = attrs
+        checkout.attrs, checkout.version = attrs, _REVISED
         return [checkout, deliver, JobEnd(time=deliver.time, job=job, events=3)]
-    submitted = JobSubmit(time=submit, job=job, attrs=attrs)
+    submitted = JobSubmit(time=submit, version=_REVISED, job=job, attrs=attrs)
     return [submitted, checkout, deliver, JobEnd(time=deliver.time, job=job, events=4)]
 
 
@@ -213,7 +262,7 @@ def _piece(
 ) -> list[Event]:
     """One attempt of a job that ran in pieces. The earliest submit has the highest version, and so wins."""
     checkout.attempt = deliver.attempt = int(checkout.time)
-    checkout.attrs = attrs
+    checkout.attrs, checkout.version = attrs, _REVISED
     version = max(0, _LATEST_TIME - int(submit))
     events: list[Event] = [JobSubmit(time=submit, job=checkout.job, version=version), checkout, deliver]
     return [*events, JobEnd(time=deliver.time, job=checkout.job)] if last else events

@@ -140,7 +140,7 @@ def test_a_row_reads_the_same_however_it_was_saved(saved):
         (gwf_row(RunTime="1,5"), "write decimals with a point"),
         (gwf_row(UsedMemory="nan"), "UsedMemory must be a number"),
         (gwf_row(UsedNetwork="1e99"), "UsedNetwork must be a number of at most 18 digits"),
-        (gwf_row(SubmitTime=-1), "cannot be placed in time"),
+        (gwf_row(SubmitTime=-2), "cannot be placed in time"),
     ],
 )
 def test_a_bad_row_is_reported_with_its_line_and_the_rest_is_read(line, reason):

@@ -22,6 +22,7 @@ def test_a_row_becomes_a_job_with_totals_over_its_processors():
     assert (record.queued, record.checkout, record.deliver) == (T + 10, T + 15, T + 115)
     assert (record.cores, record.usage, record.max_mem_usage) == (2, {"cpu": 63.38}, 4 * 2**20)
     assert record.attrs == {
+        "source": "test",
         "job_number": 1,
         "owner": "7",
         "group": "3",
@@ -121,7 +122,7 @@ def test_a_trace_reads_the_same_however_it_was_saved(saved):
         ("not a row", "has 18 fields, and this one has 3"),
         (swf_row(2) + " 5", "has 18 fields, and this one has 19"),
         (swf_row(2, run="x"), "RunTime must be a number, not 'x'"),
-        (swf_row(2, submit=-1), "cannot be placed in time"),
+        (swf_row(2, submit=-2), "cannot be placed in time"),
     ],
 )
 def test_a_bad_row_is_reported_with_its_line_and_the_rest_is_read(line, reason):
@@ -130,8 +131,8 @@ def test_a_bad_row_is_reported_with_its_line_and_the_rest_is_read(line, reason):
     assert sum(isinstance(event, JobSubmit) for event in events) == 2
 
 
-def test_text_with_no_header_below_it_is_a_bad_row_and_no_title():
-    assert [problem.line for problem in read(swf, ["oops", swf_row()])[1]] == [1]
+def test_a_damaged_first_row_is_no_title():
+    assert [problem.line for problem in read(swf, ["old.swf:" + swf_row(), swf_row()])[1]] == [1]
 
 
 def test_an_export_has_relative_times_and_numbers_for_names():
