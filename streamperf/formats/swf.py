@@ -29,7 +29,8 @@ SWF_FIELDS = (*FIELDS[:16], "PrecedingJob", "ThinkTime")
 
 _WIDTH = len(SWF_FIELDS)
 _HEADER_LINE = re.compile(
-    r"[\s\"]*;\s*(version|computer|installation|unixstarttime|maxnodes|maxprocs|preemption)\s*:(.*)", re.IGNORECASE
+    r"[\s\"]*;\s*(version|computer|installation|unixstarttime|maxnodes|maxprocs|preemption)\s*:(.*)",
+    re.IGNORECASE,
 )
 _WHOLE = re.compile(r"-?[0-9]{1,18}")
 _NUMERIC = re.compile(r"-?[0-9]{1,18}(\.[0-9]*)?")

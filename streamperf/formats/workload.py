@@ -131,11 +131,15 @@ class Screen:
         """`numbers` are the first 11 of `cells`, or more."""
         number, submit, wait, run, procs = numbers[:5]
         if "." in cells[4] and (type(procs) is not int or _THOUSANDS.fullmatch(cells[4])):
-            raise ValueError(f"NProcs is {cells[4]!r}, but a count has no fraction and no thousands separator")
+            raise ValueError(
+                f"NProcs is {cells[4]!r}, but a count has no fraction and no thousands separator"
+            )
         code, user = numbers[10], cells[11]
         piece = code in PIECES
         other_form = (user, not piece)
-        if other_form == (self._recent.get(number) or self._older.get(number)) or (piece and self._summarised):
+        if other_form == (self._recent.get(number) or self._older.get(number)) or (
+            piece and self._summarised
+        ):
             self._count("left out, because the job is listed both whole and in pieces", line)
             return False
         if submit == UNKNOWN:
@@ -192,7 +196,9 @@ def events_of(
         exact |= {FIELDS[at]: numbers[at] for at in range(2, 7) if numbers[at] != UNKNOWN}
         end = submit + max(wait, 0)
         return [
-            JobSubmit(time=submit, version=_REVISED, job=job, attrs=attrs | {"gwf": exact} if exact else attrs),
+            JobSubmit(
+                time=submit, version=_REVISED, job=job, attrs=attrs | {"gwf": exact} if exact else attrs
+            ),
             WorkDone(time=end, job=job, status=status),
             JobEnd(time=end, job=job, status=status, events=3),
         ]

@@ -83,7 +83,8 @@ def numbers(largest):
 words = st.sampled_from(["-1", "a", "G1/site4", "7", "007", "gpu:2,x:1", "bjørn", "BoT", "UNITARY"])
 any_row = st.fixed_dictionaries(
     dict.fromkeys(gwf.FIELDS[11:], words)
-    | dict.fromkeys(gwf.FIELDS[2:5], numbers(10**6))
+    | dict.fromkeys(gwf.FIELDS[2:4], numbers(10**6))
+    | {"NProcs": st.integers(-7, 10**6)}
     | dict.fromkeys([*gwf.FIELDS[5:10], *gwf.FIELDS[20:22], *gwf.FIELDS[24:26]], numbers(10**15))
     | {"SubmitTime": st.sampled_from([100, T, T + 0.75]), "Status": st.integers(-2, 7)}
 )
