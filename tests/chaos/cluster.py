@@ -13,8 +13,9 @@ from streamperf.kafka.control import end_input
 from streamperf.kafka.topics import ensure_topics
 from streamperf.local.child import Child
 from streamperf.local.supervisor import command_line, environment
-from streamperf.query.status.report import wait_until_caught_up
+from streamperf.query.status.report import take_status, wait_until_caught_up
 from tests.chaos.clients import Flow, Follower, Listener, records_of, send
+from tests.chaos.role import Role
 from tests.oracle.books import Books
 from tests.oracle.check import agree, check_folder, check_topics
 from tests.support import ROOT, wait_for
@@ -24,23 +25,6 @@ FOR_EVER = 1e10
 PATIENT = {"grace": FOR_EVER, "job_idle": FOR_EVER}
 # With these, most jobs are sealed by a timer and opened again, several times.
 HASTY = {"grace": 0.5, "job_idle": 1.0}
-
-
-class Role(Child):
-    """A process with a folder of its own, which is its working, home and temporary directory."""
-
-    def __init__(self, settings, folder, arguments, trap):
-        self.folder, self.log = folder, folder.with_suffix(".log")
-        folder.mkdir()
-        trapped = trap and [sys.executable, "-m", "tests.chaos.trap", *trap, *map(str, arguments)]
-        env = environment(settings) | {"HOME": str(folder), "TMPDIR": str(folder), "PYTHONPATH": str(ROOT)}
-        with self.log.open("ab") as log:
-            super().__init__(trapped or command_line(*arguments), cwd=folder, env=env, stdout=log, stderr=log)
-
-    def partitions(self):
-        """Those that a worker last said it was working on."""
-        said = re.findall(r"working on partitions (.*)\n", self.log.read_text())
-        return json.loads(said[-1]) if said else []
 
 
 class Cluster:
@@ -127,6 +111,16 @@ class Cluster:
         self.catch_up()
         asyncio.run(end_input(self.settings))
         self.catch_up()
+
+    def command(self, *arguments):
+        """Run one to its end. Returns its exit status and all that it printed."""
+        role = self._start(arguments, None)
+        wait_for(lambda: role.poll() is not None, 180)
+        return role.poll(), role.log.read_text()
+
+    def findings(self):
+        """By code."""
+        return {finding.code: finding for finding in asyncio.run(take_status(self.settings)).findings}
 
     def rejected(self):
         return [json.loads(line) for line in (self.out / "rejected.jsonl").read_text().splitlines()]

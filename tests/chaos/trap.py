@@ -1,12 +1,14 @@
 """`python -m tests.chaos.trap STEP SIGNAL ARGUMENTS...` is `streamperf ARGUMENTS...`, but signals itself at STEP.
 
-With HANG for SIGNAL, one partition's write to the topic STEP never returns.
+With HANG for SIGNAL, one partition's write to the topic STEP never returns. The STEP `poison` is the reading of
+a job of that name, and strikes every time. With `clock`, SIGNAL is by how many seconds the clock is ahead.
 """
 
 import asyncio
 import os
 import signal
 import sys
+import time
 
 # Each is named for what has just been done.
 WORKER_STEPS = (
@@ -105,6 +107,24 @@ def trap_sink(reached):
         after(name, step)
 
 
+def poison(signal_name):
+    from streamperf.core.partition import Partition
+
+    ingest = Partition.ingest
+
+    def _ingest(self, events, report):
+        if any(getattr(event, "job", None) == "poison" for event in events):
+            os.kill(os.getpid(), signal.Signals[signal_name])
+        return ingest(self, events, report)
+
+    Partition.ingest = _ingest
+
+
+def skew_clock(seconds):
+    true_time = time.time
+    time.time = lambda: true_time() + float(seconds)
+
+
 def main():
     from streamperf.cli import main as streamperf
 
@@ -117,7 +137,10 @@ def main():
         os.environ[_SPRUNG] = "1"
         return signal_name == "HANG" or os.kill(os.getpid(), signal.Signals[signal_name])
 
-    {"worker": trap_worker, "sink": trap_sink}[arguments[0]](reached)
+    if lasting := {"poison": poison, "clock": skew_clock}.get(wanted):
+        lasting(signal_name)
+    else:
+        {"worker": trap_worker, "sink": trap_sink}[arguments[0]](reached)
     sys.argv[1:] = arguments
     streamperf()
 
