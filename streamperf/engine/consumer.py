@@ -27,6 +27,8 @@ class BatchThread(driver.AIOKafkaConsumerThread):
         super().__post_init__()
         # Where the next batch of each partition starts. Only a seek puts a partition here.
         self.positions: dict[TP, int] = {}
+        # Where each changelog starts. Faust seeks to the offset before, which a cut one would refuse for ever.
+        self.starts: dict[TP, int] = {}
         self._fetching = asyncio.Lock()
 
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
@@ -53,8 +55,8 @@ class BatchThread(driver.AIOKafkaConsumerThread):
         async with self._fetching:
             for tp, offset in partitions.items():
                 if tp in consumer.assignment():
-                    consumer.seek(TopicPartition(*tp), offset)
-                    self.positions[tp] = offset
+                    self.positions[tp] = max(offset, self.starts.get(tp, 0))
+                    consumer.seek(TopicPartition(*tp), self.positions[tp])
 
     async def fetch(self, wanted: Iterable[TP], timeout: float) -> list[Batch]:
         consumer = self._ensure_consumer()

@@ -23,7 +23,8 @@ async def look_out(resources: Resources, shards: Callable[[], list[Shard]]) -> N
         with suppress(KafkaError, TimeoutError):
             if resources.presence.is_due():
                 await resources.presence.announce()
-            await _compare(resources, shards())
+            # Asked for the offsets of a topic that has just been deleted, aiokafka would go on asking.
+            await asyncio.wait_for(_compare(resources, shards()), LOOK_INTERVAL)
 
 
 async def _compare(resources: Resources, shards: list[Shard]) -> None:

@@ -3,12 +3,13 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, cast
 
 import faust
 from faust.stores import memory
 from faust.types import TP, EventT, StoreT
 
+from streamperf.engine.consumer import BatchConsumer
 from streamperf.engine.shard import Resources, Shard
 from streamperf.engine.transaction import Writer
 
@@ -38,6 +39,7 @@ class ShardStore(memory.Store[int, Shard]):
         shard = kind(resources, changelog.partition, writer)
         shard.fenced_at = began
         await shard.survey()
+        cast(BatchConsumer, self.app.consumer).thread.starts[changelog] = shard.changelog_position
         self.data[changelog.partition] = shard
 
     def persisted_offset(self, tp: TP) -> int:

@@ -2,8 +2,6 @@
 
 import asyncio
 import json
-import re
-import sys
 import time
 from collections import Counter
 
@@ -11,14 +9,12 @@ from msgspec.structs import replace
 
 from streamperf.kafka.control import end_input
 from streamperf.kafka.topics import ensure_topics
-from streamperf.local.child import Child
-from streamperf.local.supervisor import command_line, environment
 from streamperf.query.status.report import take_status, wait_until_caught_up
 from tests.chaos.clients import Flow, Follower, Listener, records_of, send
 from tests.chaos.role import Role
 from tests.oracle.books import Books
 from tests.oracle.check import agree, check_folder, check_topics
-from tests.support import ROOT, wait_for
+from tests.support import wait_for
 
 # With this `grace`, every job's events are timely. Those that state their count are still sealed as they come.
 FOR_EVER = 1e10

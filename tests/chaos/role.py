@@ -15,7 +15,12 @@ from tests.support import ROOT
 _SET_PARENT_DEATH_SIGNAL = 1
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
-    ["streamperf.cli", "streamperf.engine.worker", "streamperf.sink.service", "streamperf.query.status.report"]
+    [
+        "streamperf.cli",
+        "streamperf.engine.worker",
+        "streamperf.sink.service",
+        "streamperf.query.status.report",
+    ]
 )
 
 
@@ -66,7 +71,9 @@ def _become(folder, log, env, arguments, trap):
     os.environ.update(env)
     sys.argv = ["streamperf", *(trap or ()), *arguments]
     # A worker that starts again does so in full.
-    sys.orig_argv = [sys.executable, "-m", traps.__name__, *sys.argv[1:]] if trap else command_line(*arguments)
+    sys.orig_argv = (
+        [sys.executable, "-m", traps.__name__, *sys.argv[1:]] if trap else command_line(*arguments)
+    )
     status = 1
     try:
         traps.main() if trap else main()

@@ -6,7 +6,6 @@ import signal
 import time
 
 import psutil
-from aiokafka.record.default_records import DefaultRecordBatchBuilder
 
 from streamperf.core.progress import PROGRESS_KEY, Progress
 from streamperf.core.timers import Clock
@@ -83,7 +82,11 @@ def test_jobs_are_sealed_on_time_by_a_worker_whose_clock_is_a_day_ahead_and_afte
 
 
 def test_variables_that_faust_would_read_change_nothing(cluster, monkeypatch):
-    foreign = {"APP_VERSION": "1.4.2", "BROKER_URL": "redis://cache.invalid", "WEB_PORT": "tcp://web.invalid:80"}
+    foreign = {
+        "APP_VERSION": "1.4.2",
+        "BROKER_URL": "redis://cache.invalid",
+        "WEB_PORT": "tcp://web.invalid:80",
+    }
     for name, value in (foreign | {"DJANGO_SETTINGS_MODULE": "absent", "TIMEZONE": "Mars"}).items():
         monkeypatch.setenv(name, value)
     start_books(cluster)

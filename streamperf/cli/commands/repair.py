@@ -25,4 +25,6 @@ def command(settings: Settings, set_aside: str | None, accept: bool) -> None:
         asyncio.run(orders.set_aside(settings, set_aside))
         click.echo(f"Workers that start from now on will put record {set_aside} on `rejected`.", err=True)
     else:
-        click.echo(f"Accepted {counted(asyncio.run(orders.accept_losses(settings)), 'report')} of loss.", err=True)
+        click.echo(
+            f"Accepted {counted(asyncio.run(orders.accept_losses(settings)), 'report')} of loss.", err=True
+        )

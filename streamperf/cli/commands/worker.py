@@ -19,5 +19,7 @@ def command(settings: Settings, health: str | None) -> None:
     from streamperf.engine.worker import run_worker
 
     logging.basicConfig(level=logging.ERROR, format="%(asctime)s worker: %(message)s")
-    logging.getLogger("streamperf").setLevel(logging.INFO)
+    # Not the whole package: Faust's services chatter under the names of the modules that subclass them.
+    for name in ("engine.worker", "engine.app", "engine.joining", "engine.summing", "engine.presence", "kafka"):
+        logging.getLogger(f"streamperf.{name}").setLevel(logging.INFO)
     run_worker(settings, health)

@@ -238,6 +238,8 @@ def _of_sinks(status: Status) -> Iterator[Finding]:
             yield Finding(
                 "problem", "sink_blocked", f"Nothing is written by {name}.", f"It says: {sink.error}"
             )
+        for problem in sink.problems:
+            yield Finding("problem", problem.code, problem.message, problem.advice)
         if sink.gaps:
             yield Finding(
                 "warning",

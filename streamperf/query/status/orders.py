@@ -27,10 +27,14 @@ async def set_aside(settings: Settings, record: str) -> None:
             read = (await probe.checkpoints())[place]
             extent = (await read_extents(consumer, settings, [name], partition))[name]
     if offset < read:
-        raise StreamperfError(f"record {record} has been read already. `streamperf retract` takes a job back.")
+        raise StreamperfError(
+            f"record {record} has been read already. `streamperf retract` takes a job back."
+        )
     if offset >= extent.end:
         raise StreamperfError(f"there is no record {record}: that partition ends at offset {extent.end}")
-    await give_order(settings, SetAside(topic=name, topic_id=extent.topic_id, partition=partition, offset=offset))
+    await give_order(
+        settings, SetAside(topic=name, topic_id=extent.topic_id, partition=partition, offset=offset)
+    )
 
 
 async def accept_losses(settings: Settings) -> int:
