@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 import faust
@@ -18,7 +18,7 @@ from streamperf.engine.joining import JoinShard
 from streamperf.engine.lookout import look_out
 from streamperf.engine.shard import Resources, Shard, TopicChanged
 from streamperf.engine.summing import SumShard
-from streamperf.engine.table import ShardTable
+from streamperf.engine.table import PromptTables, ShardTable
 from streamperf.errors import StreamperfError
 from streamperf.health import Vitals
 from streamperf.kafka.connection import client_options
@@ -77,6 +77,7 @@ class Engine:
         self._revoked = True
         self._shared_at = time.monotonic()
         self._fed_at = dict.fromkeys((*JoinShard.inputs, *SumShard.inputs), time.monotonic())
+        self._tasks: set[asyncio.Task[None]] = set()
         self._ticks: dict[Shard, asyncio.Task[None]] = {}
         # Where each busy shard stands, and for how many ticks it has stood there.
         self._standing: dict[Shard, tuple[int, int]] = {}
@@ -94,6 +95,7 @@ class Engine:
             stream_wait_empty=False,
             recovery_consistency_check=False,
             Table=ShardTable,
+            TableManager=PromptTables,
         )
         self.app.transport.Consumer = BatchConsumer  # type: ignore[misc]
         self._consumer: BatchConsumer = self.app.consumer  # type: ignore[assignment]
@@ -108,17 +110,16 @@ class Engine:
 
     async def run(self, stopping: Callable[[], bool]) -> None:
         """Work until told to stop, and then commit. After any error the process must not go on."""
-        tasks = [
-            asyncio.create_task(work) for work in (self.app.start(), look_out(self._resources, self._shards))
-        ]
-        for task in tasks:
-            task.add_done_callback(lambda task: self._fail(None if task.cancelled() else task.exception()))
+        self._watched(self.app.start())
+        self._watched(look_out(self._resources, self._shards))
+        # In a task of its own, since a tick may wait long for Kafka.
+        tick = None
         while not stopping():
             await asyncio.sleep(TICK)
             if failure := self._failure or self.app.crash_reason:
                 raise failure
-            if not self._revoked:
-                await self._tick()
+            if not self._revoked and (tick is None or tick.done()):
+                tick = self._watched(self._tick())
         await self._on_revoked()
         if self._failure:
             raise self._failure
@@ -127,6 +128,20 @@ class Engine:
         """Leave the group, so that the others need not wait for the session to time out."""
         self._consumer.stop_flow()
         await self._consumer.thread.leave()
+
+    def _watched(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """A task whose failure ends the engine."""
+
+        async def watch() -> None:
+            try:
+                await work
+            except FAILURES as error:
+                self._fail(error)
+
+        task = asyncio.create_task(watch())
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
 
     def _shards(self) -> list[Shard]:
         return [shard for table in self._tables for shard in table.shards()]
@@ -179,7 +194,7 @@ class Engine:
         self._ticks = {shard: task for shard, task in self._ticks.items() if not task.done()}
         for shard in shards:
             if shard.is_ready_to_open() and shard not in self._ticks:
-                self._ticks[shard] = asyncio.create_task(self._open(shard))
+                self._ticks[shard] = self._watched(self._open(shard))
         self._notice_stalls()
         settled = not self.app.rebalancing and all(shard.is_open for shard in shards)
         if settled and not self._vitals.ready:
@@ -193,7 +208,7 @@ class Engine:
             await self._share_idle()
         for shard in shards:
             if shard not in self._ticks:
-                self._ticks[shard] = asyncio.create_task(self._tick_shard(shard))
+                self._ticks[shard] = self._watched(self._tick_shard(shard))
         if not shards:
             self._vitals.beat()
 
@@ -208,24 +223,18 @@ class Engine:
                 raise Stalled(f"no progress on partition {shard.number} for {ticks * TICK:.0f} s, so exiting")
 
     async def _open(self, shard: Shard) -> None:
-        try:
-            async with shard.lock:
-                if shard.is_ready_to_open() and not (self._revoked or self._failure):
-                    await shard.open()
-        except FAILURES as error:
-            self._fail(error)
+        async with shard.lock:
+            if shard.is_ready_to_open() and not (self._revoked or self._failure):
+                await shard.open()
 
     async def _tick_shard(self, shard: Shard) -> None:
-        try:
-            async with shard.lock:
-                log_end = self._consumer.thread.log_end
-                ends = {name: end for name, tp in self._places(shard) if (end := log_end(tp))}
-                if self._may_work(shard):
-                    await shard.tick(ends)
-                if any(time.time() - end.time < PATIENCE for end in ends.values()):
-                    self._vitals.beat()
-        except FAILURES as error:
-            self._fail(error)
+        async with shard.lock:
+            log_end = self._consumer.thread.log_end
+            ends = {name: end for name, tp in self._places(shard) if (end := log_end(tp))}
+            if self._may_work(shard):
+                await shard.tick(ends)
+            if any(time.time() - end.time < PATIENCE for end in ends.values()):
+                self._vitals.beat()
 
     async def _seek(self, shards: list[Shard]) -> None:
         """Point the consumer at each shard's own offsets, wherever it is not feeding that shard."""
@@ -280,5 +289,5 @@ class Engine:
     async def _on_assigned(self, *_: object, **__: object) -> None:
         self._revoked = False
 
-    def _fail(self, error: BaseException | None) -> None:
+    def _fail(self, error: BaseException) -> None:
         self._failure = self._failure or error

@@ -54,6 +54,7 @@ BACKLOG_INTERVAL = 2.0
 BACKLOG_SECONDS = 2.0
 # An idle partition still stores its clock now and then.
 IDLE_INTERVAL = 60.0
+_TABLES = ("work-perf", "task-perf", "job-perf")
 
 
 class JoinShard(Shard):
@@ -61,7 +62,7 @@ class JoinShard(Shard):
 
     inputs = INPUT_TOPICS
     changelog_name = "state"
-    companions = ("archive", "journal")
+    companions = ("archive", "journal", *_TABLES)
 
     async def _restore(self, entries: Mapping[bytes, bytes]) -> None:
         settings = self._settings
@@ -106,14 +107,21 @@ class JoinShard(Shard):
         progress, journal = self._progress, self.extents["journal"]
         for name in self.inputs:
             if fate := self._resume(name, progress.offsets.get(name, 0), progress.topic_ids.get(name)):
-                message = f"Topic {self._settings.topic(name)} {fate}, so what it held unread is lost."
-                log.warning("partition %d: %s", self.number, message)
                 advice = "Publish or import the period before that again, since repeats change nothing."
-                progress.losses[name] = Loss(self._resources.presence.now(), message, advice)
+                self._note_loss(name, f"{fate}, so what it held unread is lost", advice)
+        for name in _TABLES:
+            if progress.topic_ids.get(name) not in (None, self.extents[name].topic_id):
+                advice = "The books are whole. If subscribers need those rows, use `streamperf repair --copy-to NEW`."
+                self._note_loss(name, "was deleted and made again, so it lacks its earlier rows", advice)
         progress.offsets = dict(self.offsets)
         # Whatever the journal has past the last entry was aborted. A sink finds out by itself what it lacks.
         progress.journal_offset = journal.end
         progress.topic_ids = {name: extent.topic_id for name, extent in self.extents.items()}
+
+    def _note_loss(self, name: str, fate: str, advice: str) -> None:
+        loss = Loss(self._resources.presence.now(), f"Topic {self._settings.topic(name)} {fate}.", advice)
+        log.warning("partition %d: %s", self.number, loss.message)
+        self._progress.losses[name] = loss
 
     def _mend_clock(self) -> None:
         if self._progress.clock.arrival > (now := self._resources.presence.now()) + FUTURE:

@@ -9,7 +9,7 @@ from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError, UnknownTopicOrPartitionError
 
 from streamperf.engine.shard import Resources, Shard, TopicChanged
-from streamperf.kafka.catalog import BOOKS_TOPICS
+from streamperf.kafka.catalog import BOOKS_TOPICS, TOPICS
 from streamperf.kafka.topic_ids import topic_ids
 
 LOOK_INTERVAL = 3.0
@@ -36,14 +36,14 @@ async def _compare(resources: Resources, shards: list[Shard]) -> None:
         for name, extent in shard.extents.items()
         if name in BOOKS_TOPICS
     }
-    if not ids:
-        return
     try:
-        present = await topic_ids(consumer._client, list({name for name, _ in ids}))
+        present = await topic_ids(consumer._client, [topic(name) for name in TOPICS])
     except UnknownTopicOrPartitionError as error:
         raise TopicChanged(f"topic {error.args[0]} was deleted") from None
     for name, _ in ids - present.items():
         raise TopicChanged(f"topic {name} was deleted and made again")
+    if not shards:
+        return
     written = {
         TopicPartition(topic(s.changelog_name), s.number): s.changelog_position for s in shards if s.is_open
     }

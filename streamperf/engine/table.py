@@ -7,6 +7,7 @@ from typing import Any, cast
 
 import faust
 from faust.stores import memory
+from faust.tables import TableManager
 from faust.types import TP, EventT, StoreT
 
 from streamperf.engine.consumer import BatchConsumer
@@ -56,6 +57,13 @@ class ShardStore(memory.Store[int, Shard]):
                     self.table.resources.on_progress()
         except Exception as error:  # Faust's recovery would log it and go on
             self.table.on_error(error)
+
+
+class PromptTables(TableManager):
+    async def on_start(self) -> None:
+        """Faust first sleeps for a second, in case more tables are declared."""
+        await self._update_channels()
+        await self.recovery.start()
 
 
 class ShardTable(faust.Table[int, Shard]):

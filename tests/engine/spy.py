@@ -9,11 +9,11 @@ from faust.transport.drivers.aiokafka import Producer
 from streamperf.cli import main
 from streamperf.engine.app import BatchSchema, Engine, PerfApp
 from streamperf.engine.consumer import BatchConsumer, BatchThread
-from streamperf.engine.table import ShardStore, ShardTable
+from streamperf.engine.table import PromptTables, ShardStore, ShardTable
 
 OVERRIDES = [
     (kind, name)
-    for kind in (BatchThread, BatchConsumer, BatchSchema, PerfApp, ShardStore, ShardTable)
+    for kind in (BatchThread, BatchConsumer, BatchSchema, PerfApp, PromptTables, ShardStore, ShardTable)
     for name, member in vars(kind).items()
     if inspect.isfunction(member)
     and member.__module__ == kind.__module__

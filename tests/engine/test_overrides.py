@@ -78,5 +78,5 @@ def test_a_takeover_and_a_rebalance_go_through_every_override_in_order(settings,
         assert "_take_over" not in rebalancing, "a partition that was kept was read again"
 
         wait_for(lambda: {name for _, name in OVERRIDES} - RARELY_CALLED <= set(calls(log)), 20)
-        assert "on_start" not in calls(log), "Faust started a producer of its own"
+        assert calls(log).count("on_start") == 1, "beside the tables, Faust started a producer of its own"
     assert {name for _, name in OVERRIDES} >= RARELY_CALLED

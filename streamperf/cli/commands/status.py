@@ -33,14 +33,12 @@ def command(settings: Settings, wait: float | None, as_json: bool) -> None:
     import asyncio
 
     from streamperf.model.codec import encode_json
-    from streamperf.query.status.findings import DAMAGE
     from streamperf.query.status.report import take_status
 
     caught_up = wait is not None and _wait(settings, wait)
     status = asyncio.run(take_status(settings))
     click.echo(encode_json(status) if as_json else "\n".join(map(printable, _lines(status))))
-    whole = DAMAGE.isdisjoint(finding.code for finding in status.findings)
-    sys.exit(0 if (status.ok if wait is None else caught_up and whole) else 1)
+    sys.exit(0 if (status.ok if wait is None else caught_up and status.books_are_right) else 1)
 
 
 def _wait(settings: Settings, seconds: float) -> bool:

@@ -20,6 +20,13 @@ def command(settings: Settings, health: str | None) -> None:
 
     logging.basicConfig(level=logging.ERROR, format="%(asctime)s worker: %(message)s")
     # Not the whole package: Faust's services chatter under the names of the modules that subclass them.
-    for name in ("engine.worker", "engine.app", "engine.joining", "engine.summing", "engine.presence", "kafka"):
+    for name in (
+        "engine.worker",
+        "engine.app",
+        "engine.joining",
+        "engine.summing",
+        "engine.presence",
+        "kafka",
+    ):
         logging.getLogger(f"streamperf.{name}").setLevel(logging.INFO)
     run_worker(settings, health)

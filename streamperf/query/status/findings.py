@@ -17,8 +17,6 @@ from streamperf.state.notes import WorkerNote
 STALE_SECONDS = 30
 # Workers keep dying if this many have, in this many seconds.
 DEATHS, DEATHS_SPAN = 3, 600
-# Problems that catching up does not mend.
-DAMAGE = frozenset({"books_damaged", "loss", "folder_damaged"})
 
 
 class Finding(Struct, frozen=True):
@@ -82,6 +80,12 @@ class Status(Struct, kw_only=True):
     @property
     def broker_time(self) -> float:
         return self.time - self.skew
+
+    @property
+    def books_are_right(self) -> bool:
+        """False for a problem that catching up does not mend."""
+        damaged = any(finding.code == "books_damaged" for finding in self.findings)
+        return not (damaged or self.losses or any(sink.problems for sink in self.sinks))
 
     @property
     def rejected(self) -> Counter[str]:
@@ -240,7 +244,7 @@ def _of_sinks(status: Status) -> Iterator[Finding]:
             )
         for problem in sink.problems:
             yield Finding("problem", problem.code, problem.message, problem.advice)
-        if sink.gaps:
+        if sink.gaps and not sink.problems:
             yield Finding(
                 "warning",
                 "journal_lost",
