@@ -14,7 +14,7 @@ from xxhash import xxh32_digest
 from streamperf.core.jobstore import Changes
 from streamperf.model.codec import decode_record, encode_msgpack
 
-ARCHIVE_VERSION = 1
+ARCHIVE_VERSION = 2
 PACK_BYTES = 64_000
 # A job this large has a pack to itself, which its next revision replaces.
 LARGE_JOB_BYTES = 16_000

@@ -1,13 +1,14 @@
 """Which of two events with one identity stands."""
 
-from functools import cache
+from functools import cache, reduce
 from typing import Any, TypeVar
 
 import msgspec
 
 from streamperf.model.codec import encode_msgpack
-from streamperf.model.events import BaseEvent
+from streamperf.model.events import BaseEvent, WorkMeasure
 from streamperf.model.intake import Refusal
+from streamperf.model.limits import MAX_ATTEMPT_SECONDS
 
 E = TypeVar("E", bound=BaseEvent)
 
@@ -27,12 +28,12 @@ def arbitrate(holder: Any, incumbent: E, challenger: E) -> tuple[E, Refusal | No
 
     The loser joins `holder.overruled`.
     """
-    winner, beaten = sorted((incumbent, challenger), key=_precedence)
+    winner, beaten = _ranked(incumbent, challenger)
     loser: E | None = beaten
     if winner.version != beaten.version:
         # A corrected fact may still clash with another of its own version.
         peers = [event for event in holder.overruled or () if beaten is challenger and _peers(event, beaten)]
-        loser = max(beaten, min(peers, key=_precedence), key=_precedence) if peers else None
+        loser = _ranked(beaten, reduce(lambda a, b: _ranked(a, b)[0], peers))[1] if peers else None
     holder.overruled = [*(holder.overruled or ()), beaten][-MAX_OVERRULED:]
     if loser is None:
         return winner, None
@@ -43,8 +44,15 @@ def arbitrate(holder: Any, incumbent: E, challenger: E) -> tuple[E, Refusal | No
     return winner, Refusal("conflict", reason, encode_msgpack(loser))
 
 
-def _precedence(event: BaseEvent) -> tuple[int, float, bytes]:
-    return -event.version, event.time, _canonical(event)
+def _ranked(one: E, other: E) -> tuple[E, E]:
+    if one.version != other.version:
+        first = one.version > other.version
+    elif one.time != other.time:
+        # A time that is earlier by longer than any attempt lasts is 0, or in the wrong unit.
+        first = (one.time < other.time) == (abs(one.time - other.time) <= MAX_ATTEMPT_SECONDS)
+    else:
+        first = _canonical(one) <= _canonical(other)
+    return (one, other) if first else (other, one)
 
 
 def _canonical(event: BaseEvent) -> bytes:
@@ -61,6 +69,8 @@ def _peers(one: BaseEvent, other: BaseEvent) -> bool:
     """Whether two events kept by one holder have the same identity and version."""
     if type(one) is not type(other) or one.version != other.version:
         return False
+    if isinstance(one, WorkMeasure) and isinstance(other, WorkMeasure):
+        return (one.time, one.step) == (other.time, other.step)
     if hasattr(one, "job"):
         return getattr(one, "attempt", None) == getattr(other, "attempt", None)
     return one.time == other.time

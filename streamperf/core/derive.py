@@ -1,10 +1,11 @@
 """Bringing what follows from a job's facts up to date: lives, counters and table rows."""
 
-from streamperf.core import join, perf
+from streamperf.core import attempts, join, perf
+from streamperf.core.facts import ALL_PARTS, unfinished
+from streamperf.core.jobstore import everything
 from streamperf.core.outputs import Outputs
-from streamperf.core.state import UNBORN, Attempt, Hold, Job, Task, Touched, Work
+from streamperf.core.state import RULES, UNBORN, Job, Task, Touched, Work
 from streamperf.core.steps import CounterSteps
-from streamperf.model.events import WorkCheckout
 from streamperf.model.limits import MAX_VALUE_BYTES
 from streamperf.model.records import JobPerf, WorkPerf
 
@@ -14,14 +15,24 @@ _MAX_TASK_STATS = MAX_VALUE_BYTES // 70
 
 
 def derive_job(job: Job, touched: Touched, steps: CounterSteps, outputs: Outputs) -> JobPerf | None:
-    """Derive the touched parts of a job, and then the job. Returns its record if it has ended."""
+    """Derive the touched parts of a job, and then the job. Returns its row on `job-perf` if it has one.
+
+    `touched` gains the parts that news of the whole job reaches. Only the latest job with an id has rows.
+    """
+    if job.stale == ALL_PARTS or job.rules < RULES:
+        touched.update(everything(job))
+    elif job.stale:
+        for name, task in job.tasks.items():
+            touched.setdefault(name, {}).update(unfinished(task))
+    job.stale, job.rules = 0, RULES
+
     certain = True
     built = {}
     for name, works in touched.items():
         task = job.tasks[name]
         old = task.life
         built[name] = _derive_works(job, name, task, works, steps, outputs)
-        _derive_task(job, name, task, outputs)
+        _derive_task(job, name, task, steps, outputs)
         if task.life != old:
             steps.change_life("tasks", old, task.life)
             certain &= join.summarise(job, old, task.life)
@@ -32,7 +43,7 @@ def derive_job(job: Job, touched: Touched, steps: CounterSteps, outputs: Outputs
     if life != job.life:
         steps.change_life("jobs", job.life, life)
         job.life = life
-    if life.end is None:
+    if life.end is None or job.alias:
         if job.digest:
             outputs.delete_row("job-perf", (job.id,), job)
         return None
@@ -43,6 +54,18 @@ def derive_job(job: Job, touched: Touched, steps: CounterSteps, outputs: Outputs
     return record
 
 
+def delete_rows(job: Job, outputs: Outputs) -> None:
+    """Take all of a job's rows out of the tables."""
+    for name, task in job.tasks.items():
+        for rank, work in task.works.items():
+            if work.digest:
+                outputs.delete_row("work-perf", (job.id, name, rank), work)
+        if task.digest:
+            outputs.delete_row("task-perf", (job.id, name), task)
+    if job.digest:
+        outputs.delete_row("job-perf", (job.id,), job)
+
+
 def _derive_works(
     job: Job, name: str, task: Task, works: dict[int, Work], steps: CounterSteps, outputs: Outputs
 ) -> dict[int, WorkPerf]:
@@ -50,16 +73,16 @@ def _derive_works(
     built = {}
     for rank, work in works.items():
         if work.attempts:
-            join.end_attempts(job, task, work)
-            for attempt in work.attempts:
-                if attempt.checkout is not None:
-                    _derive_hold(job, attempt, attempt.checkout, steps)
+            _derive_attempts(job, task, work, steps)
         life = join.work_life(job, task, work)
-        if life != work.life:
-            steps.change_life("work", work.life, life)
+        queue, retries = join.waits(job, work, life)
+        if life != work.life or queue != work.queue or retries != work.retries:
+            steps.change_work(work, life, queue, retries)
             certain &= join.summarise(task, work.life, life)
-            work.life = life
-        if life.end is not None:
+            work.life, work.queue, work.retries = life, queue, retries
+        if task.tally is not None:
+            join.tally_work(task.tally, rank, work)
+        if life.end is not None and not job.alias:
             built[rank] = stats = perf.work_perf(work)
             outputs.put_row(
                 "work-perf", (job.id, name, rank), work, perf.work_record(job, name, rank, work, stats)
@@ -71,7 +94,27 @@ def _derive_works(
     return built
 
 
-def _derive_task(job: Job, name: str, task: Task, outputs: Outputs) -> None:
+def _derive_attempts(job: Job, task: Task, work: Work, steps: CounterSteps) -> None:
+    inherited = {}
+    if len(work.attempts) > 1 or work.replaced:
+        attempts.replace_provisional(work)
+        inherited = attempts.inherited_pauses(work)
+        for attempt in work.replaced or ():
+            steps.change_hold(attempt.hold, None)
+            attempt.hold = None
+    attempts.end_attempts(job, task, work)
+    if work.measures:
+        attempts.add_measures(work, work.measures)
+    for attempt in work.attempts:
+        hold = None
+        if attempt.checkout is not None:
+            hold = attempts.hold_of(job, attempt, attempt.checkout, inherited.get(attempt.number))
+        if hold != attempt.hold:
+            steps.change_hold(attempt.hold, hold)
+            attempt.hold = hold
+
+
+def _derive_task(job: Job, name: str, task: Task, steps: CounterSteps, outputs: Outputs) -> None:
     if task.named or task.listed:
         task.life = join.task_life(job, task)
     else:  # only a submit that has since been overruled knew of it
@@ -80,15 +123,10 @@ def _derive_task(job: Job, name: str, task: Task, outputs: Outputs) -> None:
         if task.revision:
             job.dropped = job.dropped or {}
             job.dropped[name] = task.revision
-    if task.life.end is not None:
+    if task.ready is not None and (unnamed := join.unnamed_work(job, task)) != task.unnamed:
+        steps.change_backlog(task.unnamed, unnamed)
+        task.unnamed = unnamed
+    if task.life.end is not None and not job.alias:
         outputs.put_row("task-perf", (job.id, name), task, perf.task_record(job, name, task))
     elif task.digest:
         outputs.delete_row("task-perf", (job.id, name), task)
-
-
-def _derive_hold(job: Job, attempt: Attempt, checkout: WorkCheckout, steps: CounterSteps) -> None:
-    end = None if attempt.end is None else max(attempt.end, checkout.time)
-    hold = Hold(checkout.time, end, checkout.cores or 0, perf.attribute(job, attempt, "pool"))
-    if hold != attempt.hold:
-        steps.change_hold(attempt.hold, hold)
-        attempt.hold = hold

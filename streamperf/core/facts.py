@@ -4,15 +4,17 @@ from bisect import bisect_left
 from operator import attrgetter
 from typing import Any
 
-from streamperf.core.conflicts import arbitrate, is_repeat
+from streamperf.core import bounds
+from streamperf.core.conflicts import MAX_OVERRULED, arbitrate, is_repeat
 from streamperf.core.state import Attempt, Beats, Job, Task, Touched, Work
 from streamperf.model import events as ev
-from streamperf.model.codec import encode_msgpack
 from streamperf.model.intake import Refusal
-from streamperf.model.limits import MAX_WORKUNITS
+from streamperf.model.limits import MAX_ATTEMPT_SECONDS
 
 # A repeat of an older heartbeat cannot be told from a straggler, so neither is counted.
 MAX_RECENT_BEATS = 64
+# Values of `Job.stale`.
+UNFINISHED_PARTS, ALL_PARTS = 1, 2
 
 _JOB, _TASK, _WORK, _ATTEMPT = range(4)
 _SLOTS: dict[type, tuple[int, str]] = {
@@ -23,119 +25,209 @@ _SLOTS: dict[type, tuple[int, str]] = {
     ev.TaskEnd: (_TASK, "end"),
     ev.WorkQueued: (_WORK, "queued"),
     ev.WorkDone: (_WORK, "done"),
+    ev.WorkMeasure: (_WORK, "measures"),
     ev.WorkCheckout: (_ATTEMPT, "checkout"),
     ev.WorkDeliver: (_ATTEMPT, "deliver"),
     ev.WorkRequeue: (_ATTEMPT, "requeue"),
     ev.WorkAlive: (_ATTEMPT, "beats"),
+    ev.WorkSuspend: (_ATTEMPT, "pauses"),
+    ev.WorkResume: (_ATTEMPT, "pauses"),
 }
+# The attrs of a submit that reach the counters and the tables' rows. The rest reach only sealed records.
+_INHERITED = ("owner", "pool", "queue")
 _number = attrgetter("number")
+_step = attrgetter("time", "step")
+
+# Whether the event was news, and what was refused.
+_Outcome = tuple[bool, Refusal | None]
+_NEWS: _Outcome = (True, None)
+_REPEAT: _Outcome = (False, None)
 
 
 def file_event(job: Job, event: Any, news: dict[str, Touched]) -> Refusal | None:
     """Keep `event` in `job`. Unless it is a repeat, note in `news` what must be derived again."""
     level, slot = _SLOTS[type(event)]
-    holder: Any
-    owner: Job | Task | Work
-    if level == _JOB:
-        holder = owner = job
-    else:
-        task = job.tasks.get(event.task)
-        work = task.works.get(event.rank) if task is not None and level >= _WORK else None
-        if work is None and level >= _WORK and job.workunits >= MAX_WORKUNITS:
-            return _too_many("workunits", event)
-        if task is None:
-            if len(job.tasks) >= MAX_WORKUNITS:
-                return _too_many("tasks", event)
-            task = _add_task(job, event.task)
-        if not task.named:
-            task.named = True
-        holder = owner = task
-        if level >= _WORK:
-            if work is None:
-                _touch_lone_workunit(job, news)
-                work = task.works[event.rank] = Work()
-                job.first_task = job.first_task or event.task
-                job.workunits += 1
-            holder = owner = work
-            if level == _ATTEMPT:
-                holder = _attempt(work, event.attempt)
-
-    refusal = None
-    if slot == "beats":
-        if not _file_beat(holder, event.time):
-            return None
-        job.events += 1
-    elif (incumbent := getattr(holder, slot)) is None:
-        setattr(holder, slot, event)
-        job.events += 1
-    elif is_repeat(owner, incumbent, event):
-        return None
-    else:
-        winner, refusal = arbitrate(owner, incumbent, event)
-        setattr(holder, slot, winner)
-        if slot == "checkout" and winner is event:
-            holder.silent, holder.silent_at = False, None
-
-    touched = news.get(job.id)
-    if touched is None:
-        touched = news[job.id] = {}
-    if level >= _WORK:
-        works = touched.get(event.task)
-        if works is None:
-            works = touched[event.task] = {}
-        works[event.rank] = owner  # type: ignore[assignment]
+    key = job.alias or job.id
+    large = job.events >= bounds.UNWEIGHED or (slot == "submit" and len(event.tasks) >= bounds.UNWEIGHED)
+    if (large or job.weight) and (refusal := bounds.refuse(job, event)):
+        news.setdefault(key, {})
         return refusal
-    _touch_lone_workunit(job, news)
-    if slot == "end":
-        for name, task in job.tasks.items() if level == _JOB else [(event.task, holder)]:
-            touched.setdefault(name, {}).update(
-                item for item in task.works.items() if not _ended_itself(item[1])
-            )
-    elif level == _TASK:
-        touched[event.task] = holder.works.copy()
-    elif slot == "submit":
-        _list_tasks(job)
-        touched.update((name, task.works.copy()) for name, task in job.tasks.items())
+    if level == _JOB:
+        return _file_for_job(job, slot, event, news)
+
+    task = job.tasks.get(event.task) or _add_task(job, event.task)
+    task.named = True
+    if level == _TASK:
+        return _file_for_task(job, task, slot, event, news)
+    work = task.works.get(event.rank)
+    if work is None:
+        if job.workunits == 1:
+            _touch_lone_workunit(job, news.setdefault(key, {}))
+        elif not job.workunits:
+            job.first_task = event.task
+        work = task.works[event.rank] = Work()
+        job.workunits += 1
+
+    if level == _WORK:
+        is_news, refusal = (
+            _file_measure(job, work, event) if slot == "measures" else _file(job, work, work, slot, event)
+        )
+    else:
+        attempts = work.attempts
+        if attempts and attempts[-1].number == event.attempt:
+            attempt = attempts[-1]
+        else:
+            attempt = _attempt(job, work, event.attempt)
+        if slot == "beats":
+            is_news, refusal = _file_beat(job, attempt, event.time)
+        elif slot == "pauses":
+            is_news, refusal = _file_pause(job, attempt, event)
+        else:
+            is_news, refusal = _file_for_attempt(job, work, attempt, slot, event)
+    if is_news:
+        touched = news.get(key)
+        if touched is None:
+            news[key] = {event.task: {event.rank: work}}
+        elif (works := touched.get(event.task)) is None:
+            touched[event.task] = {event.rank: work}
+        else:
+            works[event.rank] = work
     return refusal
 
 
-def _ended_itself(work: Work) -> bool:
-    """Whether its one attempt was delivered, so that the end of its task or job changes nothing for it."""
-    attempts = work.attempts
-    return len(attempts) == 1 and attempts[0].deliver is not None and attempts[0].requeue is None
+def incumbent_of(job: Job, event: Any) -> Any:
+    """The event that stands under this one's identity, if that identity has no time in it."""
+    level, slot = _SLOTS[type(event)]
+    holder: Any = job if level == _JOB else job.tasks.get(event.task)
+    if holder is not None and level >= _WORK:
+        holder = holder.works.get(event.rank)
+    if holder is not None and level == _ATTEMPT:
+        holder = next((attempt for attempt in holder.attempts if attempt.number == event.attempt), None)
+    found = getattr(holder, slot, None)
+    return found if isinstance(found, ev.BaseEvent) else None
 
 
-def _touch_lone_workunit(job: Job, news: dict[str, Touched]) -> None:
+def unfinished(task: Task) -> dict[int, Work]:
+    """The workunits for which the end of their task or job may change something."""
+    return {
+        rank: work
+        for rank, work in task.works.items()
+        if len(tried := work.attempts) != 1 or tried[0].deliver is None or tried[0].requeue is not None
+    }
+
+
+def _file(job: Job, owner: Job | Task | Work, holder: object, slot: str, event: Any) -> _Outcome:
+    """Put the event in `holder`'s slot if it wins. `owner` keeps the losers."""
+    incumbent = getattr(holder, slot)
+    if incumbent is None:
+        setattr(holder, slot, event)
+        job.events += 1
+        if job.weight:
+            job.size += bounds.size_of(event)
+        return _NEWS
+    if is_repeat(owner, incumbent, event):
+        return _REPEAT
+    winner, refusal = _contest(job, owner, incumbent, event)
+    setattr(holder, slot, winner)
+    return True, refusal
+
+
+def _contest(job: Job, owner: Job | Task | Work, incumbent: Any, event: Any) -> tuple[Any, Refusal | None]:
+    job.size += bounds.size_of(event)
+    if owner.overruled and len(owner.overruled) >= MAX_OVERRULED:
+        job.size -= bounds.size_of(owner.overruled[0])
+    return arbitrate(owner, incumbent, event)
+
+
+def _file_for_job(job: Job, slot: str, event: Any, news: dict[str, Touched]) -> Refusal | None:
+    former = getattr(job, slot)
+    is_news, refusal = _file(job, job, job, slot, event)
+    if not is_news:
+        return None
+    touched = news.setdefault(job.alias or job.id, {})
+    if getattr(job, slot) is event:
+        if slot == "submit":
+            _resubmit(job, former, event, touched)
+        elif slot == "end":
+            job.stale = job.stale or UNFINISHED_PARTS
+        if job.workunits == 1:
+            _touch_lone_workunit(job, touched)
+    return refusal
+
+
+def _resubmit(job: Job, former: ev.JobSubmit | None, submit: ev.JobSubmit, touched: Touched) -> None:
+    if job.weight:
+        job.weight = bounds.weight_of(job, submit)
+    if submit.tasks != (former.tasks if former else ()):
+        for name in former.tasks if former else ():
+            job.tasks[name].listed = False
+            touched.setdefault(name, {})
+        for name in submit.tasks:
+            (job.tasks.get(name) or _add_task(job, name)).listed = True
+            touched.setdefault(name, {})
+    if former is None or job.billed or _inherited(former) != _inherited(submit):
+        job.stale = ALL_PARTS
+
+
+def _inherited(submit: ev.JobSubmit) -> list[object]:
+    return [submit.time, submit.open, *map((submit.attrs or {}).get, _INHERITED)]
+
+
+def _file_for_task(job: Job, task: Task, slot: str, event: Any, news: dict[str, Touched]) -> Refusal | None:
+    former = getattr(task, slot)
+    is_news, refusal = _file(job, task, task, slot, event)
+    if not is_news:
+        return None
+    touched = news.setdefault(job.alias or job.id, {})
+    works = touched.setdefault(event.task, {})
+    if getattr(task, slot) is event:
+        if former is None and slot == "end":
+            works.update(unfinished(task))
+        elif former is None or slot == "end" or former.time != event.time:
+            touched[event.task] = task.works
+        if job.workunits == 1:
+            _touch_lone_workunit(job, touched)
+    return refusal
+
+
+def _file_for_attempt(job: Job, work: Work, attempt: Attempt, slot: str, event: Any) -> _Outcome:
+    misdated = attempt.misdated
+    if misdated is not None:
+        attempt.checkout, attempt.misdated = misdated, None
+    outcome = _file(job, work, attempt, slot, event)
+    checkout, deliver = attempt.checkout, attempt.deliver
+    if checkout is event:
+        attempt.silent, attempt.silent_at = False, None
+    if checkout is not None and deliver is not None and deliver.time - checkout.time > MAX_ATTEMPT_SECONDS:
+        attempt.checkout, attempt.misdated, attempt.silent = None, checkout, False
+        if checkout is not misdated:
+            return True, bounds.too_long(checkout)
+    return outcome
+
+
+def _touch_lone_workunit(job: Job, touched: Touched) -> None:
     """Whether it is one of a bag follows from the rest of its job."""
-    if job.workunits == 1:
-        news.setdefault(job.id, {})[job.first_task] = job.tasks[job.first_task].works.copy()
-
-
-def _list_tasks(job: Job) -> None:
-    assert job.submit is not None
-    for task in job.tasks.values():
-        task.listed = False
-    for name in job.submit.tasks:
-        (job.tasks.get(name) or _add_task(job, name)).listed = True
+    touched[job.first_task] = job.tasks[job.first_task].works
 
 
 def _add_task(job: Job, name: str) -> Task:
-    task = job.tasks[name] = Task(revision=job.dropped.pop(name, 0) if job.dropped else 0)
+    task = job.tasks[name] = Task(job.dropped.pop(name, 0) if job.dropped else 0)
     return task
 
 
-def _attempt(work: Work, number: int) -> Attempt:
+def _attempt(job: Job, work: Work, number: int) -> Attempt:
+    for attempt in work.replaced or ():
+        if attempt.number == number:
+            return attempt
     attempts = work.attempts
-    if attempts and attempts[-1].number == number:
-        return attempts[-1]
     at = bisect_left(attempts, number, key=_number) if attempts else 0
     if at == len(attempts) or attempts[at].number != number:
-        attempts.insert(at, Attempt(number=number))
+        job.retries += bool(attempts)
+        attempts.insert(at, Attempt(0, 0, number))
     return attempts[at]
 
 
-def _file_beat(attempt: Attempt, time: float) -> bool:
-    """Keep a heartbeat, and say whether it is news."""
+def _file_beat(job: Job, attempt: Attempt, time: float) -> _Outcome:
     if attempt.beats is None:
         attempt.beats = Beats(time, [], 0)
     beats = attempt.beats
@@ -143,15 +235,45 @@ def _file_beat(attempt: Attempt, time: float) -> bool:
     if at < len(beats.recent):
         forgotten = at == 0 and beats.count > len(beats.recent) and time >= beats.first
         if forgotten or beats.recent[at] == time:
-            return False
+            return _REPEAT
     elif attempt.checkout is None or time > attempt.checkout.time:
         attempt.silent, attempt.silent_at = False, None
     beats.recent.insert(at, time)
     del beats.recent[:-MAX_RECENT_BEATS]
     beats.first = min(beats.first, time)
     beats.count += 1
-    return True
+    job.events += 1
+    return _NEWS
 
 
-def _too_many(what: str, event: ev.Event) -> Refusal:
-    return Refusal("limit", f"a job may have {MAX_WORKUNITS:,} {what}", encode_msgpack(event))
+def _file_pause(job: Job, attempt: Attempt, event: ev.WorkSuspend | ev.WorkResume) -> _Outcome:
+    """It says nothing but its identity, so no version of it can differ from another."""
+    pauses = attempt.pauses = attempt.pauses or []
+    at = bisect_left(pauses, _pause_order(event), key=_pause_order)
+    if at < len(pauses) and _pause_order(pauses[at]) == _pause_order(event):
+        return _REPEAT
+    return _insert(job, pauses, at, event, "an attempt", "suspends and resumes")
+
+
+def _pause_order(event: ev.WorkSuspend | ev.WorkResume) -> tuple[float, bool]:
+    return event.time, type(event) is ev.WorkResume
+
+
+def _file_measure(job: Job, work: Work, event: ev.WorkMeasure) -> _Outcome:
+    measures = work.measures = work.measures or []
+    at = bisect_left(measures, _step(event), key=_step)
+    if at == len(measures) or _step(measures[at]) != _step(event):
+        return _insert(job, measures, at, event, "a workunit", "measurements")
+    if is_repeat(work, measures[at], event):
+        return _REPEAT
+    measures[at], refusal = _contest(job, work, measures[at], event)
+    return True, refusal
+
+
+def _insert(job: Job, events: list[Any], at: int, event: ev.Event, holder: str, what: str) -> _Outcome:
+    if refusal := bounds.too_repeated(len(events), holder, what, event):
+        return False, refusal
+    events.insert(at, event)
+    job.events += 1
+    job.size += bounds.size_of(event)
+    return _NEWS

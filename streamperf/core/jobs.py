@@ -1,25 +1,32 @@
 """The jobs of one partition, from their first event until they are sealed."""
 
+from bisect import bisect_left
 from collections.abc import Mapping
+from itertools import chain
+from operator import attrgetter
 from typing import NamedTuple
 
 from streamperf.core import perf
+from streamperf.core.alerts import Alerts
+from streamperf.core.attempts import every_attempt, last_sign_of_life, silence_limit
 from streamperf.core.derive import derive_job
-from streamperf.core.jobstore import Changes, JobStore, decode_job, is_wide, read_jobs
-from streamperf.core.join import last_sign_of_life
+from streamperf.core.jobstore import JobStore, decode_job, is_wide, read_jobs
 from streamperf.core.outputs import Outputs
-from streamperf.core.state import Attempt, Job, Row, Touched, Work
+from streamperf.core.state import RULES, UNBORN, Attempt, Job, Row, Touched, Work
 from streamperf.core.steps import CounterSteps
 from streamperf.core.timers import Clock, Timers
 from streamperf.model.codec import encode_msgpack
-from streamperf.model.journal import AttemptKey
-from streamperf.model.limits import SILENT_HEARTBEATS
 from streamperf.model.records import JobPerf
 
 # A sign of life that is this much older on arrival is history. Anything less may be a slow clock.
 MAX_CLOCK_SKEW = 900.0
-# Timers beyond this many workunits' worth wait for the next checkpoint, which keeps each one small.
+# Timers beyond this many workunits' worth, or bytes of records, wait for the next checkpoint. That keeps it small.
 MAX_FIRED = 10_000
+MAX_SEALED_BYTES = 32_000_000
+
+# A job's key, the task, the rank and the attempt's number.
+_AttemptKey = tuple[str, str, int, int | None]
+_number = attrgetter("number")
 
 
 class Waits(NamedTuple):
@@ -29,33 +36,68 @@ class Waits(NamedTuple):
 
 
 class Jobs:
-    def __init__(self, waits: Waits, clock: Clock, steps: CounterSteps) -> None:
+    """A job is named by its key: its alias if it has one, and else its id."""
+
+    def __init__(self, waits: Waits, clock: Clock, steps: CounterSteps, outputs: Outputs) -> None:
         self.store = JobStore()
         # What has to be derived again, by job.
         self.news: dict[str, Touched] = {}
         self._waits = waits
         self._clock = clock
         self._steps = steps
+        self._outputs = outputs
+        self._alerts = Alerts(clock)
         self._job_timers: Timers[str] = Timers()
-        self._attempt_timers: Timers[AttemptKey] = Timers()
+        self._attempt_timers: Timers[_AttemptKey] = Timers()
         self._unsaved: dict[str, Touched] = {}
 
     def restore(self, entries: Mapping[bytes, bytes]) -> None:
         for job, in_parts in read_jobs(entries):
-            self._schedule_job(job)
+            key = job.alias or job.id
+            self._alerts.restore(job)
+            if job.rules < RULES:
+                job.billed = True
+                self._derive(key, job, {}, schedule=True)
+            self._schedule_job(key, job)
             for name, task in job.tasks.items():
                 for rank, work in task.works.items():
-                    for attempt in _attempts(work):
-                        self._schedule_attempt((job.id, name, rank, attempt.number), attempt)
+                    for attempt in every_attempt(work):
+                        self._schedule_attempt((key, name, rank, attempt.number), attempt)
             self.store.restore(job, in_parts)
 
     def revive(self, archived: bytes) -> None:
         """Hold a sealed job again, because an event names it."""
         job = decode_job(archived)
-        job.heard_at = self._clock.reading
-        self.store.decoded[job.id] = job
+        job.heard_at, job.horizon, job.billed = self._clock.reading, 0.0, True
+        self.store.decoded[key := job.alias or job.id] = job
         # A wide job is dear to fetch, so it stays for the repeats that may follow.
-        self._job_timers.set(job.id, job.heard_at + (self._waits.grace if is_wide(job) else 0))
+        self._job_timers.set(key, job.heard_at + (self._waits.grace if is_wide(job) else 0))
+
+    def catch_up(self, job: Job) -> None:
+        """Derive a job's news ahead of the checkpoint. Nothing is sealed."""
+        key = job.alias or job.id
+        if key in self.news:
+            self._derive(key, job, self.news[key], schedule=True)
+            self.news[key] = {}
+
+    def release(self, job: Job) -> None:
+        """Let go of a job, with its news and its timers."""
+        key = job.alias or job.id
+        self._job_timers.cancel(key)
+        for name, task in job.tasks.items():
+            self._alerts.timers.cancel((key, name))
+            task.watch = None
+            for rank, work in task.works.items():
+                for attempt in every_attempt(work):
+                    self._attempt_timers.cancel((key, name, rank, attempt.number))
+                    attempt.unsealed_since = None
+        self.news.pop(key, None)
+        self.store.remove(job, self._unsaved.pop(key, ()), self._outputs.changes)
+
+    def adopt(self, job: Job, touched: Touched) -> None:
+        """Hold a job whose key is free, as news."""
+        key = job.alias or job.id
+        self.store.decoded[key], self.news[key] = job, touched
 
     def expedite(self) -> None:
         self._job_timers.expedite()
@@ -63,74 +105,90 @@ class Jobs:
 
     def is_due(self) -> bool:
         now = self._clock.reading
-        return bool(self.news) or self._job_timers.is_due(now) or self._attempt_timers.is_due(now)
+        return (
+            bool(self.news or self._unsaved)
+            or self._job_timers.is_due(now)
+            or self._attempt_timers.is_due(now)
+            or self._alerts.timers.is_due(self._clock.arrival)
+        )
 
-    def checkpoint(self, outputs: Outputs, changes: Changes, archive: dict[str, bytes]) -> None:
-        self._derive_news(outputs, changes, archive)
-        budget = MAX_FIRED
-        while budget > 0 and (job_id := self._job_timers.pop_due(self._clock.reading)) is not None:
-            job = self.store.get(job_id)
-            budget -= job.workunits + 1
-            self._seal(job, None, outputs, changes, archive)
-        while budget > 0 and (key := self._attempt_timers.pop_due(self._clock.reading)) is not None:
-            budget -= 1
-            self._attempt_is_due(key, outputs)
-        self._derive_news(outputs, changes, archive)
-        for job_id, touched in self._unsaved.items():
-            self.store.save(self.store.get(job_id), touched, changes)
+    def checkpoint(self) -> None:
+        self._derive_news()
+        outputs, now, budget = self._outputs, self._clock.reading, MAX_FIRED
+        while budget > 0 and outputs.sealed_bytes < MAX_SEALED_BYTES:
+            if (key := self._job_timers.pop_due(now)) is not None:
+                job = self.store.get(key)
+                budget -= job.workunits + 1
+                self._seal(key, job, None)
+            elif (attempt_key := self._attempt_timers.pop_due(now)) is not None:
+                budget -= 1
+                self._attempt_is_due(attempt_key)
+            else:
+                break
+        self._derive_news()
+        while (watched := self._alerts.timers.pop_due(self._clock.arrival)) is not None:
+            self._look(*watched)
+        for key, touched in self._unsaved.items():
+            self.store.save(self.store.get(key), touched, outputs.changes)
         self._unsaved.clear()
         self.store.rest()  # a mere repeat decodes its job too
 
-    def _derive_news(self, outputs: Outputs, changes: Changes, archive: dict[str, bytes]) -> None:
-        for job_id in list(self.news):
+    def _derive_news(self) -> None:
+        for key in list(self.news):
             # Letting go of each job at once frees it while it is still in the processor's cache.
-            job, touched = self.store.get(job_id), self.news.pop(job_id)
+            job, touched = self.store.get(key), self.news.pop(key)
             job.heard_at, job.sealed = self._clock.reading, False
-            record = derive_job(job, touched, self._steps, outputs)
-            self._mark_unsaved(job_id, touched)
             complete = _is_complete(job)
-            for name, works in touched.items():
-                for rank, work in works.items():
-                    self._track_work(job_id, name, rank, work, outputs, schedule=not complete)
+            record = self._derive(key, job, touched, schedule=not complete)
             if complete:
-                self._seal(job, record, outputs, changes, archive)
+                self._seal(key, job, record)
             else:
-                self._schedule_job(job)
+                self._schedule_job(key, job)
 
-    def _mark_unsaved(self, job_id: str, touched: Touched) -> None:
-        unsaved = self._unsaved.setdefault(job_id, touched)
+    def _derive(self, key: str, job: Job, touched: Touched, schedule: bool) -> JobPerf | None:
+        record = derive_job(job, touched, self._steps, self._outputs)
+        self._mark_unsaved(key, touched)
+        for name, works in touched.items():
+            for rank, work in works.items():
+                self._track_work(key, job, name, rank, work, schedule)
+        return record
+
+    def _mark_unsaved(self, key: str, touched: Touched) -> None:
+        unsaved = self._unsaved.setdefault(key, touched)
         if unsaved is not touched:
             for name, works in touched.items():
                 unsaved.setdefault(name, {}).update(works)
 
-    def _track_work(
-        self, job_id: str, name: str, rank: int, work: Work, outputs: Outputs, schedule: bool
-    ) -> None:
+    def _track_work(self, key: str, job: Job, name: str, rank: int, work: Work, schedule: bool) -> None:
         """Start the wait of each attempt that has ended, and take back the records of those that have not."""
         if not work.attempts and work.life.end is not None:
             work.unattempted = work.unattempted or Attempt()
             work.unattempted.end = work.life.end
         elif work.unattempted is not None:
             work.unattempted.end = None
-        for attempt in _attempts(work):
+        task = job.tasks[name]
+        for attempt in every_attempt(work):
             if attempt.end is not None:
+                self._alerts.ended(job, name, task, rank, attempt, self._outputs)
                 if attempt.unsealed_since is not None:
                     continue
                 attempt.unsealed_since = self._clock.reading
-            elif attempt.digest or attempt.unsealed_since is not None:
-                if attempt.digest:
-                    outputs.journal.withdrawn.append((job_id, name, rank, attempt.number))
-                attempt.digest, attempt.unsealed_since = 0, None
-            elif attempt.checkout is None or attempt.checkout.heartbeat is None:
-                continue
+            else:
+                self._alerts.running(job, name, task, attempt)
+                if attempt.digest or attempt.unsealed_since is not None:
+                    if attempt.digest:
+                        self._outputs.withdraw(job, name, rank, attempt)
+                    attempt.unsealed_since = None
+                elif attempt.checkout is None or attempt.checkout.heartbeat is None:
+                    continue
             if schedule:
-                self._schedule_attempt((job_id, name, rank, attempt.number), attempt)
+                self._schedule_attempt((key, name, rank, attempt.number), attempt)
 
-    def _schedule_attempt(self, key: AttemptKey, attempt: Attempt) -> None:
+    def _schedule_attempt(self, key: _AttemptKey, attempt: Attempt) -> None:
         clock = self._clock
         if attempt.unsealed_since is not None:
             self._attempt_timers.set(key, 0.0 if clock.ending else attempt.unsealed_since + self._waits.grace)
-        elif attempt.end is None and (limit := _silence_limit(attempt)):
+        elif attempt.end is None and attempt.hold is not None and (limit := silence_limit(attempt)):
             if attempt.silent_at is None:
                 attempt.live |= last_sign_of_life(attempt) + limit + MAX_CLOCK_SKEW >= clock.arrival
                 attempt.silent_at = clock.reading + (limit if attempt.live else 0)
@@ -140,65 +198,87 @@ class Jobs:
 
     def _silent_at_end(self, attempt: Attempt) -> bool:
         return (
-            self._clock.ending and last_sign_of_life(attempt) + _silence_limit(attempt) < self._clock.arrival
+            self._clock.ending and last_sign_of_life(attempt) + silence_limit(attempt) < self._clock.arrival
         )
 
-    def _schedule_job(self, job: Job) -> None:
-        if job.life.end is None:
-            self._job_timers.cancel(job.id)
+    def _schedule_job(self, key: str, job: Job) -> None:
+        """An orphan, which is in no state, waits in the archive for the rest of its job."""
+        if job.life.end is None and job.life != UNBORN:
+            self._job_timers.cancel(key)
         else:
             wait = self._waits.job_idle if job.end is None else self._waits.grace
-            self._job_timers.set(job.id, 0.0 if self._clock.ending else job.heard_at + wait)
+            self._job_timers.set(key, 0.0 if self._clock.ending else job.heard_at + wait)
 
-    def _attempt_is_due(self, key: AttemptKey, outputs: Outputs) -> None:
-        job_id, name, rank, number = key
-        job = self.store.get(job_id)
+    def _attempt_is_due(self, attempt_key: _AttemptKey) -> None:
+        key, name, rank, number = attempt_key
+        job = self.store.get(key)
         work = job.tasks[name].works[rank]
-        attempt = next(attempt for attempt in _attempts(work) if attempt.number == number)
-        self._mark_unsaved(job_id, {name: {rank: work}})
+        attempt = _numbered(work, number)
+        self._mark_unsaved(key, {name: {rank: work}})
         if attempt.end is not None:
-            attempt.unsealed_since = None
-            outputs.seal_attempt(attempt, perf.attempt_record(job, name, rank, work, attempt))
-        elif _silence_limit(attempt) and (
+            attempt.unsealed_since, job.billed = None, True
+            self._outputs.seal_attempt(attempt, perf.attempt_record(job, name, rank, work, attempt))
+        elif (attempt.hold is not None and silence_limit(attempt)) and (
             (attempt.silent_at or 0) <= self._clock.reading or self._silent_at_end(attempt)
         ):
             attempt.silent = True
-            self.news.setdefault(job_id, {}).setdefault(name, {})[rank] = work
+            self.news.setdefault(key, {}).setdefault(name, {})[rank] = work
         else:
-            self._schedule_attempt(key, attempt)
+            self._schedule_attempt(attempt_key, attempt)
 
-    def _seal(
-        self, job: Job, record: JobPerf | None, outputs: Outputs, changes: Changes, archive: dict[str, bytes]
-    ) -> None:
-        self._job_timers.cancel(job.id)
+    def _look(self, key: str, name: str) -> None:
+        job = self.store.get(key)
+        told = self._alerts.look(job, name, self._outputs)
+        self._mark_unsaved(key, {name: {rank: job.tasks[name].works[rank] for rank in told}})
+
+    def _seal(self, key: str, job: Job, record: JobPerf | None) -> None:
+        outputs = self._outputs
+        self._job_timers.cancel(key)
         if not job.sealed:
-            for name, task in job.tasks.items():
-                for rank, work in task.works.items():
-                    for attempt in _attempts(work):
-                        self._attempt_timers.cancel((job.id, name, rank, attempt.number))
-                        # A lone workunit may have been sealed as the first of a bag.
-                        if attempt.end is not None and (
-                            attempt.unsealed_since is not None or job.workunits == 1
-                        ):
-                            attempt.unsealed_since = None
-                            outputs.seal_attempt(attempt, perf.attempt_record(job, name, rank, work, attempt))
-            job.line, job.sealed = job.line or Row(), True
-            outputs.seal_job(job.line, perf.job_record(job) if record is None or record.truncated else record)
-            archive[job.id] = encode_msgpack(job)
-        self.store.remove(job, self._unsaved.pop(job.id, ()), changes)
+            if not self._seal_attempts(key, job):
+                self._job_timers.set(key, 0.0)
+                return
+            if job.life.end is not None:
+                job.line = job.line or Row()
+                outputs.seal_job(
+                    job.line, perf.job_record(job) if record is None or record.truncated else record
+                )
+            job.sealed = True
+            outputs.archive[key] = encode_msgpack(job)
+        self.store.remove(job, self._unsaved.pop(key, ()), outputs.changes)
+
+    def _seal_attempts(self, key: str, job: Job) -> bool:
+        """False if the checkpoint is full, so that the rest must wait for the next."""
+        outputs, wide = self._outputs, is_wide(job)
+        for name, task in job.tasks.items():
+            if task.watch is not None and task.watch.due is not None:
+                self._look(key, name)
+                self._alerts.timers.cancel((key, name))
+            task.watch = None
+            for rank, work in task.works.items():
+                for attempt in every_attempt(work):
+                    self._attempt_timers.cancel((key, name, rank, attempt.number))
+                    # A lone workunit may have been sealed as the first of a bag.
+                    if attempt.end is not None and (attempt.unsealed_since is not None or job.workunits == 1):
+                        if wide and job.workunits > 1:
+                            if outputs.sealed_bytes >= MAX_SEALED_BYTES:
+                                return False
+                            self._mark_unsaved(key, {name: {rank: work}})
+                        attempt.unsealed_since, job.billed = None, True
+                        outputs.seal_attempt(attempt, perf.attempt_record(job, name, rank, work, attempt))
+        return True
 
 
-def _attempts(work: Work) -> list[Attempt]:
-    return work.attempts if work.unattempted is None else [*work.attempts, work.unattempted]
-
-
-def _silence_limit(attempt: Attempt) -> float:
-    """For how long the attempt may be silent, or 0 for no limit."""
-    return SILENT_HEARTBEATS * (attempt.checkout.heartbeat or 0) if attempt.checkout is not None else 0
+def _numbered(work: Work, number: int | None) -> Attempt:
+    at = bisect_left(work.attempts, number, key=_number) if number is not None else 0
+    return next(a for a in chain(work.attempts[at : at + 1], every_attempt(work)) if a.number == number)
 
 
 def _is_complete(job: Job) -> bool:
-    """Whether the job has all the events that its end counts. A wide one is not sealed anew for each straggler."""
+    """Whether the job has all the events that its end counts, or was erased.
+
+    A wide one is not sealed anew for each straggler.
+    """
     if job.end is None or job.end.events is None or job.events < job.end.events:
-        return False
+        return not job.events
     return job.line is None or not is_wide(job)

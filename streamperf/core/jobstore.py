@@ -10,11 +10,9 @@ from itertools import islice
 import msgspec
 from msgspec.structs import replace
 
-from streamperf.core.state import Job, Task, Touched, Work
+from streamperf.core.state import NARROW, RULES, Job, Task, Touched, Work
 from streamperf.model.codec import encode_msgpack
 
-# The most tasks and workunits of a narrow job.
-NARROW = 40
 # Beyond this many jobs, narrow ones wait as bytes, which take a quarter of the memory.
 MAX_DECODED = 2000
 
@@ -43,73 +41,79 @@ def read_jobs(entries: Mapping[bytes, bytes]) -> Iterator[tuple[Job, bool]]:
     for key, path in keys.items():
         if len(path) == 1:
             job = decode_job(entries[key])
-            job.tasks = parts.get(job.id, job.tasks)
-            yield job, job.id in parts
+            job.tasks = parts.get(path[0], job.tasks)
+            yield job, path[0] in parts
 
 
 class JobStore:
+    """Jobs by their keys. A job's key is its alias if it has one, and else its id."""
+
     def __init__(self) -> None:
         self.decoded: dict[str, Job] = {}
         self._encoded: dict[str, bytes] = {}
         # The jobs that the changelog has, and whether in parts.
         self._stored: dict[str, bool] = {}
 
-    def __contains__(self, job_id: str) -> bool:
-        return job_id in self.decoded or job_id in self._encoded
+    def __contains__(self, key: str) -> bool:
+        return key in self.decoded or key in self._encoded
 
     def __len__(self) -> int:
         return len(self._stored)
 
-    def get(self, job_id: str) -> Job:
-        """The job with this id, which is new if none is held."""
-        job = self.decoded.get(job_id)
+    def get(self, key: str) -> Job:
+        """The job with this key, which is new if none is held."""
+        job = self.decoded.get(key)
         if job is None:
-            encoded = self._encoded.pop(job_id, None)
-            job = self.decoded[job_id] = Job(id=job_id) if encoded is None else decode_job(encoded)
+            encoded = self._encoded.pop(key, None)
+            job = self.decoded[key] = Job(id=key, rules=RULES) if encoded is None else decode_job(encoded)
         return job
 
     def restore(self, job: Job, in_parts: bool) -> None:
-        self._stored[job.id] = in_parts
-        self.decoded[job.id] = job
+        key = job.alias or job.id
+        self._stored[key] = in_parts
+        self.decoded[key] = job
         if not in_parts and len(self.decoded) > MAX_DECODED:
-            self._encoded[job.id] = encode_msgpack(self.decoded.pop(job.id))
+            self._encoded[key] = encode_msgpack(self.decoded.pop(key))
 
     def rest(self) -> None:
         """Turn the newest narrow jobs beyond the limit back into bytes. They must have no unsaved news."""
         surplus = list(islice(reversed(self.decoded), max(0, len(self.decoded) - MAX_DECODED)))
-        for job_id in surplus:
-            if self._stored.get(job_id) is False:
-                self._encoded[job_id] = encode_msgpack(self.decoded.pop(job_id))
+        for key in surplus:
+            if self._stored.get(key) is False:
+                self._encoded[key] = encode_msgpack(self.decoded.pop(key))
 
     def save(self, job: Job, touched: Touched, changes: Changes) -> None:
-        in_parts = self._stored.get(job.id, False)
+        key = job.alias or job.id
+        in_parts = self._stored.get(key, False)
         if not (in_parts or is_wide(job)):
-            self._stored[job.id] = False
-            changes[_key(job.id)] = encoded = encode_msgpack(job)
+            self._stored[key] = False
+            changes[_key(key)] = encoded = encode_msgpack(job)
             if len(self.decoded) > MAX_DECODED:
-                del self.decoded[job.id]
-                self._encoded[job.id] = encoded
+                del self.decoded[key]
+                self._encoded[key] = encoded
             return
-        self._stored[job.id] = True
-        changes[_key(job.id)] = encode_msgpack(replace(job, tasks={}))
-        for name, works in (touched if in_parts else _everything(job)).items():
+        self._stored[key] = True
+        changes[_key(key)] = encode_msgpack(replace(job, tasks={}))
+        for name, works in (touched if in_parts else everything(job)).items():
             task = job.tasks.get(name)
-            changes[_key(job.id, name)] = None if task is None else encode_msgpack(replace(task, works={}))
+            changes[_key(key, name)] = None if task is None else encode_msgpack(replace(task, works={}))
             for rank, work in works.items():
-                changes[_key(job.id, name, rank)] = encode_msgpack(work)
+                changes[_key(key, name, rank)] = encode_msgpack(work)
 
     def remove(self, job: Job, former_tasks: Iterable[str], changes: Changes) -> None:
-        del self.decoded[job.id]
-        if job.id not in self._stored:
+        key = job.alias or job.id
+        del self.decoded[key]
+        if key not in self._stored:
             return
-        changes[_key(job.id)] = None
-        if self._stored.pop(job.id):
-            changes.update((_key(job.id, name), None) for name in (*former_tasks, *job.tasks))
+        changes[_key(key)] = None
+        if self._stored.pop(key):
+            changes.update((_key(key, name), None) for name in (*former_tasks, *job.tasks))
             for name, task in job.tasks.items():
-                changes.update((_key(job.id, name, rank), None) for rank in task.works)
+                changes.update((_key(key, name, rank), None) for rank in task.works)
 
 
-def _everything(job: Job) -> Touched:
+def everything(job: Job) -> Touched:
+    """All of a job's parts. The workunits are not copied."""
     return {name: task.works for name, task in job.tasks.items()}
 
 

@@ -1,43 +1,11 @@
-"""The rules of the join: when each attempt, workunit, task and job is queued, starts and ends."""
+"""The rules of the join: when each workunit, task and job is queued, starts and ends."""
 
 from collections.abc import Collection
+from itertools import pairwise
 
-from streamperf.core.state import Attempt, Job, Life, Parent, Task, Work
-from streamperf.model.events import Status, WorkDeliver
-
-
-def deliver_status(deliver: WorkDeliver) -> Status:
-    return deliver.status or ("failed" if deliver.exit_status else "finished")
-
-
-def last_sign_of_life(attempt: Attempt) -> float:
-    assert attempt.checkout is not None
-    return max(attempt.checkout.time, attempt.beats.recent[-1]) if attempt.beats else attempt.checkout.time
-
-
-def end_attempts(job: Job, task: Task, work: Work) -> None:
-    """Set each attempt's `end`: when it was delivered or lost, if it was."""
-    first = work.attempts[0]
-    if first.deliver is not None and len(work.attempts) == 1:
-        first.end = first.deliver.time
-        return
-    cutoff = None
-    for closing in (work.done, task.end, job.end):
-        if closing is not None and (cutoff is None or closing.time < cutoff):
-            cutoff = closing.time
-    for attempt in reversed(work.attempts):
-        if attempt.deliver is not None:
-            attempt.end = attempt.deliver.time
-        elif attempt.requeue is not None:
-            attempt.end = _earlier(cutoff, attempt.requeue.time)
-        elif cutoff is None and attempt.silent:
-            attempt.end = last_sign_of_life(attempt)
-        else:
-            attempt.end = cutoff
-        if attempt is not first:
-            for event in (attempt.checkout, attempt.deliver, attempt.requeue):
-                cutoff = _earlier(cutoff, event.time if event else None)
-            cutoff = _earlier(cutoff, attempt.beats.first if attempt.beats else None)
+from streamperf.core.attempts import attribute, deliver_status, earlier, last_sign_of_life
+from streamperf.core.state import NARROW, Attempt, Backlog, Job, Life, Retry, Tally, Task, Work
+from streamperf.model.events import Status
 
 
 def stated_queued(job: Job, task: Task, work: Work) -> float | None:
@@ -70,20 +38,63 @@ def work_life(job: Job, task: Task, work: Work) -> Life:
     return Life(None, queued, start)
 
 
+def waits(job: Job, work: Work, life: Life) -> tuple[str | None, tuple[Retry, ...]]:
+    """The queue of a workunit's first wait and run, and its later waits."""
+    attempts = work.attempts
+    first = next((attempt for attempt in attempts if attempt.hold is not None), None)
+    if first is None or first.hold is None:
+        return attribute(job, attempts[-1] if attempts else None, "queue") or None, ()
+    retries = [
+        Retry(min(before.end or 0.0, hold.start), hold.start, hold.queue)
+        for before, attempt in pairwise(attempts)
+        if (hold := attempt.hold) is not None and attempt is not first
+    ]
+    last = attempts[-1]
+    if last.requeue is not None and last.end is not None and (life.end is None or last.end < life.end):
+        retries.append(Retry(last.end, None, attribute(job, last, "queue") or None))
+    return first.hold.queue, tuple(retries)
+
+
+def work_state(work: Work) -> tuple[str | None, str | None]:
+    """The state and the queue in which the counters have a workunit, once all its events' times have passed."""
+    _, queued, start, _, status = work.life
+    if work.retries:
+        last = work.retries[-1]
+        return status or ("queued" if last.start is None else "running"), last.queue
+    return status or ("running" if start is not None else None if queued is None else "queued"), work.queue
+
+
+def is_suspended(attempt: Attempt) -> bool:
+    return attempt.hold is not None and bool(attempt.hold.pauses) and attempt.hold.pauses[-1][1] is None
+
+
+def unnamed_work(job: Job, task: Task) -> Backlog | None:
+    ready, end = task.ready, task.life.end
+    if ready is None or ready.totalwork <= len(task.works):
+        return None
+    end = None if end is None else max(end, ready.time)
+    return Backlog(ready.time, end, ready.totalwork - len(task.works), attribute(job, None, "queue") or None)
+
+
 def task_life(job: Job, task: Task) -> Life:
     configured = job.submit.time if job.submit is not None and task.listed else None
     queued = task.ready.time if task.ready is not None else task.first_queued
     start = task.first_start
-    works = task.works.values()
     if task.end is not None:
-        return Life(configured, queued, start, task.end.time, task.end.status or _combined_status(works))
+        status = task.end.status or _combined_status(tally_of(task))
+        return Life(configured, queued, start, task.end.time, status)
     expected = task.ready.totalwork if task.ready is not None else 1
-    if works and task.parts_ended == len(works) >= expected:
-        return Life(configured, queued, start, _last_end(works), _combined_status(works))
+    if task.works and task.parts_ended == len(task.works) >= expected and not _is_open(job):
+        tally = tally_of(task)
+        return Life(configured, queued, start, tally.last_end, _combined_status(tally))
     if job.end is not None:
         status = "canceled" if start is None else job.end.status or "finished"
         return Life(configured, queued, start, job.end.time, status)
     return Life(configured, queued, start)
+
+
+def _is_open(job: Job) -> bool:
+    return job.end is None and job.submit is not None and job.submit.open
 
 
 def job_queued(job: Job) -> float | None:
@@ -93,19 +104,28 @@ def job_queued(job: Job) -> float | None:
 def job_life(job: Job) -> Life:
     configured, queued, start = None, job_queued(job), job.first_start
     if job.submit is not None and job.submit.held:
-        configured, queued = queued, _earlier(start, job.release.time if job.release else None)
-    tasks = job.tasks.values()
+        configured, queued = queued, earlier(start, job.release.time if job.release else None)
     if job.end is not None:
-        return Life(configured, queued, start, job.end.time, job.end.status or _combined_status(tasks))
-    if tasks and job.parts_ended == len(tasks):
-        return Life(configured, queued, start, _last_end(tasks), _combined_status(tasks))
+        return Life(
+            configured, queued, start, job.end.time, job.end.status or _combined_status(tally_of(job))
+        )
+    if job.tasks and job.parts_ended == len(job.tasks) and not _is_open(job):
+        tally = tally_of(job)
+        return Life(configured, queued, start, tally.last_end, _combined_status(tally))
     return Life(configured, queued, start)
 
 
-def summarise(parent: Parent, old: Life, new: Life) -> bool:
+def summarise(parent: Task | Job, old: Life, new: Life) -> bool:
     """Update a parent's summary for a part whose life changed. False if only `resummarise` can tell."""
     queued, start = new.queued, new.start
     parent.parts_ended += (new.end is not None) - (old.end is not None)
+    if (tally := parent.tally) is not None:
+        tally.failed += (new.status == "failed") - (old.status == "failed")
+        tally.canceled += (new.status == "canceled") - (old.status == "canceled")
+        if new.end is not None and new.end >= tally.last_end:
+            tally.last_end = new.end
+        elif old.end == tally.last_end:
+            parent.tally = None
     certain = True
     if queued != old.queued:
         if queued is not None and (parent.first_queued is None or queued < parent.first_queued):
@@ -120,19 +140,38 @@ def summarise(parent: Parent, old: Life, new: Life) -> bool:
     return certain
 
 
-def resummarise(parent: Parent, parts: Collection[Work | Task]) -> None:
+def resummarise(parent: Task | Job, parts: Collection[Work | Task]) -> None:
     parent.first_queued = min((t for part in parts if (t := part.life.queued) is not None), default=None)
     parent.first_start = min((t for part in parts if (t := part.life.start) is not None), default=None)
 
 
-def _last_end(parts: Collection[Work | Task]) -> float:
-    return max([part.life.end or 0.0 for part in parts])
+def tally_of(parent: Task | Job) -> Tally:
+    """That of a parent with many parts is kept, and `summarise` and `tally_work` keep it up."""
+    if parent.tally is not None:
+        return parent.tally
+    parts = parent.works if isinstance(parent, Task) else parent.tasks
+    tally = Tally(0.0, 0, 0)
+    for part in parts.values():
+        _, _, _, end, status = part.life
+        if end is not None:
+            tally.last_end = end if end > tally.last_end else tally.last_end
+            if status != "finished":
+                tally.failed += status == "failed"
+                tally.canceled += status == "canceled"
+    if len(parts) > NARROW:
+        parent.tally = tally
+        if isinstance(parent, Task):
+            tally.lowest = min(parent.works)
+            for rank, work in parent.works.items():
+                tally_work(tally, rank, work)
+    return tally
 
 
-def _combined_status(parts: Collection[Work | Task]) -> Status:
-    statuses = {part.life.status for part in parts}
-    return "failed" if "failed" in statuses else "canceled" if "canceled" in statuses else "finished"
+def tally_work(tally: Tally, rank: int, work: Work) -> None:
+    tally.lowest = min(tally.lowest, rank)
+    if work.attempts and (deliver := work.attempts[-1].measured or work.attempts[-1].deliver):
+        tally.sized |= bool(deliver.size_infile or deliver.size_outfile)
 
 
-def _earlier(one: float | None, other: float | None) -> float | None:
-    return other if one is None or (other is not None and other < one) else one
+def _combined_status(tally: Tally) -> Status:
+    return "failed" if tally.failed else "canceled" if tally.canceled else "finished"

@@ -2,31 +2,21 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from streamperf.core.facts import file_event
 from streamperf.core.fleet import Fleet
+from streamperf.core.generations import Generations
 from streamperf.core.jobs import Jobs, Waits
-from streamperf.core.jobstore import Changes
-from streamperf.core.outputs import Message, Outputs
+from streamperf.core.outputs import Checkpoint, Outputs
+from streamperf.core.state import Job
 from streamperf.core.steps import CounterSteps
 from streamperf.core.timers import Clock
 from streamperf.model.codec import Encoder
-from streamperf.model.events import Event, JobEvent
+from streamperf.model.events import Event, FleetEvent, JobEvent, JobRetract
 from streamperf.model.intake import Refusal
-from streamperf.model.journal import JournalEntry
 from streamperf.model.records import Rejected
 
-
-class Checkpoint(NamedTuple):
-    """All that follows from the events since the last checkpoint. It must be stored whole or not at all."""
-
-    # Records for the derived topics, by the topic's name.
-    messages: Mapping[str, list[Message]]
-    journal: JournalEntry
-    changes: Changes
-    # The jobs that were sealed and let go, by key. Each replaces what the archive had under its key.
-    archive: dict[str, bytes]
+__all__ = ["Checkpoint", "Lookup", "Partition"]
 
 
 @dataclass
@@ -45,8 +35,9 @@ class Partition:
         self.clock = clock
         self._steps = CounterSteps()
         self._outputs = Outputs(encode)
-        self._jobs = Jobs(waits, clock, self._steps)
-        self._fleet = Fleet(waits.remember, clock, self._steps)
+        self._jobs = Jobs(waits, clock, self._steps, self._outputs)
+        self._generations = Generations(waits.remember, self._jobs, self._steps, self._outputs)
+        self._fleet = Fleet(waits.remember, clock, self._steps, self._outputs)
         self._jobs.restore(entries)
         self._fleet.restore(entries)
 
@@ -58,18 +49,48 @@ class Partition:
 
         `report` is given each refusal, and the position of the event that brought it about.
         """
-        if (lookup := Lookup(self.unknown_jobs(events))).keys:
-            yield lookup
-        for archived in lookup.found.values():
-            self._jobs.revive(archived)
+        yield from self._revive(self.unknown_jobs(events))
         store, news = self._jobs.store, self._jobs.news
+        # Those that may need more of the archive. Once one of a job's events is here, so are all that follow.
+        reused: dict[int, JobEvent] = {}
+        of_fleet: dict[int, FleetEvent] = {}
         for position, event in enumerate(events):
-            if isinstance(event, JobEvent):
-                refusal = file_event(store.decoded.get(event.job) or store.get(event.job), event, news)
-            else:
-                refusal = self._fleet.apply(event)  # type: ignore[arg-type]
-            if refusal is not None:
+            if not isinstance(event, JobEvent):
+                of_fleet[position] = event
+                continue
+            job = store.decoded.get(event.job) or store.get(event.job)
+            if job.earlier:
+                reused[position] = event
+            elif (
+                refusal := self._file(job, event)
+                if event.time > job.horizon or type(event) is JobRetract
+                else file_event(job, event, news)
+            ):
                 self.reject(report(refusal, position))
+
+        yield from self._revive(self._generations.missing(reused.values()))
+        for position, job_event in reused.items():
+            if refusal := self._file(store.get(job_event.job), job_event):
+                self.reject(report(refusal, position))
+
+        while missing := self._fleet.missing(of_fleet.values()):
+            yield (lookup := Lookup(list(missing)))
+            for key, place in missing.items():
+                self._fleet.revive(*place, lookup.found.get(key))
+        for position, fleet_event in of_fleet.items():
+            if refusal := self._fleet.apply(fleet_event):
+                self.reject(report(refusal, position))
+
+    def _revive(self, keys: list[str]) -> Iterator[Lookup]:
+        if keys:
+            yield (lookup := Lookup(keys))
+            for archived in lookup.found.values():
+                self._jobs.revive(archived)
+
+    def _file(self, latest: Job, event: JobEvent) -> Refusal | None:
+        if type(event) is JobRetract:
+            return self._generations.retract(latest, event)
+        return file_event(self._generations.job_for(latest, event), event, self._jobs.news)
 
     def unknown_jobs(self, events: Iterable[Event]) -> list[str]:
         """The jobs that these events name and that are not held."""
@@ -94,12 +115,9 @@ class Partition:
 
     def checkpoint(self) -> Checkpoint:
         """Derive the news and fire the timers. If the result cannot be stored, throw this partition away."""
-        outputs, self._outputs = self._outputs, Outputs(self._outputs.encode)
-        changes: Changes = {}
-        archive: dict[str, bytes] = {}
-        self._jobs.checkpoint(outputs, changes, archive)
-        self._fleet.checkpoint(changes)
+        self._jobs.checkpoint()
+        self._fleet.checkpoint()
         if self.clock.ending and not self._jobs.is_due():
             self.clock.ending = False
-        outputs.journal.deltas = self._steps.drain()
-        return Checkpoint(outputs.messages, outputs.journal, changes, archive)
+        self._outputs.journal.deltas = self._steps.drain()
+        return self._outputs.take()

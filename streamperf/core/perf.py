@@ -1,13 +1,16 @@
 """Building the perf and accounting records of what has ended. Their revisions are set on publishing."""
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from math import floor
+from operator import attrgetter
 from typing import Any, Literal
 
 from msgspec.structs import astuple
 
-from streamperf.core.join import deliver_status, job_queued, stated_queued
-from streamperf.core.state import Attempt, Job, Task, Work
+from streamperf.core.attempts import attribute, deliver_status
+from streamperf.core.join import job_queued, stated_queued, tally_of
+from streamperf.core.state import NARROW, Attempt, Job, Span, Task, Work
 from streamperf.model.events import Status, WorkCheckout, WorkDeliver
 from streamperf.model.records import (
     RECORD_VERSION,
@@ -24,6 +27,8 @@ _NO_ATTEMPT = Attempt()
 _NO_CHECKOUT = WorkCheckout(time=0.0, job="", client_id="", cores=None)
 _NO_DELIVER = WorkDeliver(time=0.0, job="", exit_status=None)
 
+_number = attrgetter("number")
+
 # The WorkPerfs that were built a moment ago, by task and rank.
 Built = Mapping[str, Mapping[int, WorkPerf]]
 
@@ -32,7 +37,7 @@ def work_perf(work: Work) -> WorkPerf:
     _, queued_at, _, ended_at, status = work.life
     assert ended_at is not None and status is not None
     attempt = work.attempts[-1] if work.attempts else _NO_ATTEMPT
-    start, finish = attempt.checkout or _NO_CHECKOUT, attempt.deliver or _NO_DELIVER
+    start, finish = attempt.checkout or _NO_CHECKOUT, attempt.measured or attempt.deliver or _NO_DELIVER
     queued, end = floor(queued_at or 0.0), floor(ended_at)
     checkout, deliver = floor(start.time), floor(finish.time)
     client_resp = deliver - checkout if deliver > checkout and start is not _NO_CHECKOUT else 0
@@ -118,13 +123,16 @@ def job_record(
         work_stats=work_stats,
         revision=0,
         truncated=not (with_tasks and with_works),
+        generation=job.generation,
     )
 
 
 def attempt_record(job: Job, name: str, rank: int, work: Work, attempt: Attempt) -> AttemptRecord:
     assert attempt.end is not None
-    task, checkout, deliver = job.tasks[name], attempt.checkout, attempt.deliver
+    task, checkout, deliver = job.tasks[name], attempt.checkout, attempt.measured or attempt.deliver
     queued = stated_queued(job, task, work)
+    if len(work.attempts) > 1 and (at := bisect_left(work.attempts, attempt.number or 0, key=_number)):
+        queued = max(queued or 0.0, work.attempts[at - 1].end or 0.0)
     attrs = _merged(job.submit.attrs if job.submit else None, _own_attrs(attempt)) or {}
     taken = None if checkout is None else floor(checkout.time)
     end = floor(attempt.end)
@@ -164,15 +172,25 @@ def attempt_record(job: Job, name: str, rank: int, work: Work, attempt: Attempt)
         finish.reason,
         finish.max_mem_usage,
         finish.usage,
+        False,
+        job.generation,
+        _whole_spans(attempt.hold.pauses, end) if attempt.hold and attempt.hold.pauses else (),
+        floor(finish.time_data_in + 0.5),
+        floor(finish.time_data_out + 0.5),
+        None if finish.runtime is None else floor(finish.runtime + 0.5),
+        finish.size_predata,
+        finish.size_infile,
+        finish.size_outfile,
     )
 
 
-def attribute(job: Job, attempt: Attempt, key: str) -> str | None:
-    """One of an attempt's attrs as text: its deliver's, else its checkout's, else its job's."""
-    for event in (attempt.deliver, attempt.checkout, job.submit):
-        if event is not None and event.attrs is not None and key in event.attrs:
-            return str(event.attrs[key])
-    return None
+def _whole_spans(pauses: tuple[Span, ...], end: int) -> tuple[tuple[int, int], ...]:
+    spans: list[tuple[int, int]] = []
+    for start, stop in pauses:
+        since, until = floor(start), end if stop is None else min(end, floor(stop))
+        if since < until:
+            spans.append((spans.pop()[0] if spans and spans[-1][1] == since else since, until))
+    return tuple(spans)
 
 
 def job_attrs(job: Job) -> dict[str, Any]:
@@ -181,7 +199,9 @@ def job_attrs(job: Job) -> dict[str, Any]:
 
 
 def _shared_attrs(job: Job, task: Task | None) -> dict[str, Any]:
-    attempts = task.works[min(task.works)].attempts if task is not None and task.works else None
+    attempts = None
+    if task is not None and task.works:
+        attempts = task.works[task.tally.lowest if task.tally else min(task.works)].attempts
     own = _own_attrs(attempts[0]) if attempts else None
     return _merged(own, job.submit.attrs if job.submit else None) or {}
 
@@ -198,9 +218,11 @@ def _task_fields(task: Task) -> tuple[Any, ...]:
     assert end is not None
     inputs = task.ready.size_infile if task.ready is not None else ()
     outputs = task.end.size_outfile if task.end is not None else ()
-    if not (inputs and outputs):
+    if not (inputs and outputs) and (len(task.works) <= NARROW or tally_of(task).sized):
         attempts = [task.works[rank].attempts for rank in sorted(task.works)]
-        delivers = [deliver for tried in attempts if tried and (deliver := tried[-1].deliver)]
+        delivers = [
+            deliver for tried in attempts if tried and (deliver := tried[-1].measured or tried[-1].deliver)
+        ]
         inputs = inputs or tuple([size for deliver in delivers for size in deliver.size_infile])
         outputs = outputs or tuple([size for deliver in delivers for size in deliver.size_outfile])
     return floor(queued or 0), floor(start or 0), floor(end), _elapsed(queued, end), inputs, outputs, status

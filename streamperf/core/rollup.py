@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from heapq import nlargest
 from itertools import accumulate, takewhile
 
 from msgspec import Struct
@@ -9,7 +10,16 @@ from msgspec.structs import replace
 from xxhash import xxh3_64_intdigest
 
 from streamperf.model.codec import encode_json, encode_msgpack
-from streamperf.model.counters import ALLOCATION, WEIGHT, Delta, advance_window, counter_values, pools_of
+from streamperf.model.counters import (
+    ALLOCATION,
+    QUEUE_SERIES,
+    WEIGHT,
+    Delta,
+    advance_window,
+    counter_values,
+    pools_of,
+    queues_of,
+)
 from streamperf.model.losses import Loss
 from streamperf.model.records import RECORD_VERSION, Counters, Health, Window
 
@@ -20,6 +30,7 @@ REVISABLE = 3600
 WORKER_PATIENCE = 10.0
 DELTAS_PER_RECORD = 900
 POOL_BYTES = 200_000
+MAX_QUEUES = 100
 # Release 05851cc did not count its deltas. On upgrade the count starts here, which no new partition reaches.
 UNCOUNTED, SENT_AT_UPGRADE = -1, 2**50
 
@@ -86,6 +97,15 @@ def _fitting(pools: list[str], levels: Mapping[str, int]) -> list[str]:
 
 def _pool_bytes(pool: str) -> int:
     return 2 * len(encode_json(pool)) + 100
+
+
+def _busiest(queues: list[str], levels: Mapping[str, int]) -> list[str]:
+    """The queues that a record lists."""
+
+    def load(queue: str) -> int:
+        return sum(levels.get(QUEUE_SERIES[state] + queue, 0) for state in ("queued", "running"))
+
+    return queues if len(queues) <= MAX_QUEUES else sorted(nlargest(MAX_QUEUES, queues, key=load))
 
 
 class Rollup(Struct, kw_only=True):
@@ -160,16 +180,15 @@ class Rollup(Struct, kw_only=True):
             events_per_second=events_per_second,
             checkpoint_age=max(0.0, now - min((share.time for share in shares), default=now)),
         )
-        pools = pools_of(self.entries)
-        listed = _fitting(pools, levels)
-        value = counter_values(levels, listed)
+        pools, queues, truncated = self._listed(levels)
+        value = counter_values(levels, pools, queues)
         return Counters(
             v=RECORD_VERSION,
             time=now,
             as_of=self.as_of(partitions),
             value=value,
             scheduler=health,
-            truncated=len(listed) < len(pools),
+            truncated=truncated,
         )
 
     def close_windows(self, until: float) -> list[Window]:
@@ -181,12 +200,12 @@ class Rollup(Struct, kw_only=True):
             self._rebase(closed - 60)
         self.closed, self.revised = max(closed, self.closed), False
         windows = []
-        levels, pools = dict(self.levels), pools_of(self.entries)
-        listed = _fitting(pools, levels)
+        levels = dict(self.levels)
+        pools, queues, truncated = self._listed(levels)
         for start in range(self.base, self.closed, 60):
             deltas = [Delta(start, series, *cell) for series, cell in self.minutes.get(start, {}).items()]
-            window = advance_window(levels, start, start + 60, deltas, listed)
-            window.truncated = len(listed) < len(pools)
+            window = advance_window(levels, start, start + 60, deltas, pools, queues)
+            window.truncated = truncated
             digest = xxh3_64_intdigest(encode_msgpack(window))
             revision, known = self.published.get(start, (0, 0))
             if digest != known:
@@ -195,6 +214,12 @@ class Rollup(Struct, kw_only=True):
                 windows.append(window)
         self._rebase(self.closed - REVISABLE - 60)
         return windows
+
+    def _listed(self, levels: Mapping[str, int]) -> tuple[list[str], list[str], bool]:
+        """The pools and the queues for a record, and whether any are left out."""
+        pools, queues = pools_of(self.entries), queues_of(self.entries)
+        fitting = _fitting(pools, levels)
+        return fitting, _busiest(queues, levels), len(fitting) < len(pools) or len(queues) > MAX_QUEUES
 
     def _rebase(self, base: int) -> None:
         self.base = max(self.base, base)

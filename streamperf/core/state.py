@@ -1,7 +1,11 @@
 """What a partition knows of a job: its facts, and what was last derived from them.
 
-These structs are stored as arrays in the changelog and the archive. A new field goes last, with a default, and
-never in `Row` or `Parent`, where it would shift the fields of their subclasses.
+These structs are stored as arrays in the changelog and the archive, so a field is known by its position, and `Row`
+and `Parent` can gain none. Appending one to another struct is a new format too: older code would drop it unseen.
+So raise STATE_VERSION and ARCHIVE_VERSION, and keep a sample.
+
+The derived fields are also the record of what the counters were given, and are what a correction takes back. A new
+one's default must therefore mean that nothing was counted. If the same facts now give other results, raise RULES.
 """
 
 from typing import NamedTuple
@@ -9,6 +13,11 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from streamperf.model import events as ev
+
+# The version of the join's rules. A job that was derived under an older one is derived again whole.
+RULES = 2
+# The most tasks and workunits of a narrow job.
+NARROW = 40
 
 
 class Life(NamedTuple):
@@ -24,13 +33,58 @@ class Life(NamedTuple):
 UNBORN = Life()
 
 
+# From when until when. It has no end while it lasts.
+Span = tuple[float, float | None]
+
+
 class Hold(Struct, array_like=True, frozen=True, gc=False):
-    """The cores that an attempt holds."""
+    """What an attempt holds from `start` to `end`, its pauses aside. GPUs are in thousandths."""
 
     start: float
     end: float | None
     cores: int
     pool: str | None
+    queue: str | None = None
+    gpus: int = 0
+    pauses: tuple[Span, ...] = ()
+
+
+class Retry(Struct, array_like=True, frozen=True, gc=False):
+    """A workunit's wait after one attempt, and the start of the next."""
+
+    queued: float
+    start: float | None
+    queue: str | None
+
+
+class Backlog(Struct, array_like=True, frozen=True, gc=False):
+    """The part of a ready task's `totalwork` that no event has named."""
+
+    start: float
+    end: float | None
+    count: int
+    queue: str | None
+
+
+class Tally(Struct, array_like=True, gc=False):
+    """What the end of a task or job with many parts would otherwise have to read them all for."""
+
+    last_end: float
+    failed: int
+    canceled: int
+    # Of a task: its lowest rank, and whether any workunit may have sizes.
+    lowest: int = 0
+    sized: bool = False
+
+
+class Watch(Struct, array_like=True, gc=False):
+    """When a task's running attempts are next looked at for alerts."""
+
+    # In arrival time.
+    due: float | None = None
+    # The seconds after which one straggles, and how many workunits had ended when that was worked out.
+    patience: float | None = None
+    ended: int = 0
 
 
 class Row(Struct, array_like=True, gc=False):
@@ -65,6 +119,14 @@ class Attempt(Row):
     unsealed_since: float | None = None
     # Whether a sign of life has arrived on time, so that later ones are news however long they were held up.
     live: bool = False
+    # In the order of their times.
+    pauses: list[ev.WorkSuspend | ev.WorkResume] | None = None
+    # Its deliver with the measurements of its steps added, where it has any.
+    measured: ev.WorkDeliver | None = None
+    # A checkout too long before the deliver to be believed. It counts again if the deliver is corrected.
+    misdated: ev.WorkCheckout | None = None
+    # The kinds of alert that it has raised.
+    alerted: tuple[str, ...] = ()
 
 
 class Work(Row):
@@ -75,6 +137,13 @@ class Work(Row):
     unattempted: Attempt | None = None
     life: Life = UNBORN
     overruled: list[ev.AnyJobEvent] | None = None
+    # The queue of its first wait and its first run.
+    queue: str | None = None
+    retries: tuple[Retry, ...] = ()
+    # Provisional attempts whose place another has taken.
+    replaced: list[Attempt] | None = None
+    # In the order of their times and steps.
+    measures: list[ev.WorkMeasure] | None = None
 
 
 class Parent(Row):
@@ -94,6 +163,9 @@ class Task(Parent):
     listed: bool = False
     named: bool = False
     works: dict[int, Work] = {}
+    unnamed: Backlog | None = None
+    tally: Tally | None = None
+    watch: Watch | None = None
 
 
 class Job(Parent):
@@ -115,6 +187,27 @@ class Job(Parent):
     dropped: dict[str, int] | None = None
     # The task of the workunit that was named first.
     first_task: str = ""
+    rules: int = 1
+    # An event dated after this may belong to the next job with this id.
+    horizon: float = 0.0
+    # Whether any of its attempts has been sealed.
+    billed: bool = False
+    # Whether news of the job as a whole has yet to reach its unfinished parts (1), or all of them (2).
+    stale: int = 0
+    # Towards MAX_JOB_BYTES: its events, what each of its records repeats, and its attempts after the first.
+    size: int = 0
+    weight: int = 0
+    retries: int = 0
+    tally: Tally | None = None
+    # For each earlier job with this id, the time up to which events are that job's.
+    earlier: tuple[float, ...] = ()
+    generation: int = 0
+    # Its key in the changelog and the archive, once a later job has taken its id.
+    alias: str = ""
+    # The times of the `job.retract` events that its id has had.
+    retractions: tuple[float, ...] = ()
+    # By kind: how many alerts it has had since it was last quiet, and when the last one came.
+    alerts: dict[str, tuple[int, float]] | None = None
 
 
 # The workunits of one job that have news, by task and rank.

@@ -3,49 +3,82 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import accumulate
 from math import floor
 
-from streamperf.core.state import Hold, Life
-from streamperf.model.counters import ALLOCATION, MICRO, Delta
+from streamperf.core.attempts import every_attempt
+from streamperf.core.state import UNBORN, Backlog, Hold, Job, Life, Retry, Work
+from streamperf.model.counters import ALLOCATION, MICRO, QUEUE_SERIES, Delta
 
 _MINUTE = 60 * MICRO
 
 # What a step does to one series: by how much it changes it, and how many entries it counts.
 Effect = tuple[str, int, int]
+# The group, the queue, the old state, the new state, and whether added (1) or taken back (-1).
+_Move = tuple[str, str | None, str | None, str | None, int]
+# The pool, the queue, the cores, the GPUs, whether taken (1) or let go (-1), and the change in the pool's uses.
+_Grip = tuple[str | None, str | None, int, int, int, int]
 
 
 class CounterSteps:
     """Steps of one kind are only listed by their times, and summed together once per checkpoint."""
 
     def __init__(self) -> None:
-        # By group, old state, new state, and whether added (1) or taken back (-1).
-        self._moves: defaultdict[tuple[str, str | None, str | None, int], list[float]] = defaultdict(list)
-        # By pool, change in cores, and change in the number of attempts that have used the pool.
-        self._holds: defaultdict[tuple[str | None, int, int], list[float]] = defaultdict(list)
+        self._moves: defaultdict[_Move, list[float]] = defaultdict(list)
+        self._holds: defaultdict[_Grip, list[float]] = defaultdict(list)
         self._steps: defaultdict[Effect, list[float]] = defaultdict(list)
 
-    def change_life(self, group: str, old: Life, new: Life) -> None:
+    def __bool__(self) -> bool:
+        return bool(self._moves or self._holds or self._steps)
+
+    def count_job(self, job: Job, sign: int) -> None:
+        """Add (1) or take back (-1) all that was last derived for a job."""
+        self._walk("jobs", None, job.life, 0, sign)
+        for task in job.tasks.values():
+            self._walk("tasks", None, task.life, 0, sign)
+            self._count_backlog(task.unnamed, sign)
+            for work in task.works.values():
+                self._count_work(work.life, work.queue, work.retries, sign)
+                for attempt in every_attempt(work):
+                    self._count_hold(attempt.hold, sign)
+
+    def change_life(self, group: str, old: Life, new: Life, queue: str | None = None) -> None:
         """Move one job, task or workunit from its old way through the states to its new one."""
         configured, queued, start, end, _ = old
         if end is None and configured is None and new.configured is None:
             # The usual case: it has only gone further, so there is nothing to take back.
             if start is None and queued is None:
-                return self._walk(group, new, 0, 1)
+                return self._walk(group, queue, new, 0, 1)
             if queued == new.queued and (start is None or start == new.start):
-                return self._walk(group, new, 2 if start is None else 3, 1)
-        self._walk(group, old, 0, -1)
-        return self._walk(group, new, 0, 1)
+                return self._walk(group, queue, new, 2 if start is None else 3, 1)
+        self._walk(group, queue, old, 0, -1)
+        return self._walk(group, queue, new, 0, 1)
 
-    def change_hold(self, old: Hold | None, new: Hold) -> None:
-        """Move the cores of one attempt."""
-        if old is None or old != Hold(new.start, None, new.cores, new.pool):
-            self._holds[new.pool, new.cores, 1].append(new.start)
-            if old is not None:
-                self._holds[old.pool, -old.cores, -1].append(old.start)
-                if old.end is not None:
-                    self._holds[old.pool, old.cores, 0].append(old.end)
-        if new.end is not None:
-            self._holds[new.pool, -new.cores, 0].append(new.end)
+    def change_work(self, work: Work, life: Life, queue: str | None, retries: tuple[Retry, ...]) -> None:
+        """Move a workunit from what it has to what is given."""
+        if (queue == work.queue or work.life is UNBORN) and not (retries or work.retries):
+            self.change_life("work", work.life, life, queue)
+        else:
+            self._count_work(work.life, work.queue, work.retries, -1)
+            self._count_work(life, queue, retries, 1)
+
+    def change_hold(self, old: Hold | None, new: Hold | None) -> None:
+        """Move the cores and GPUs of one attempt."""
+        if (
+            old is not None
+            and new is not None
+            and new.end is not None
+            and not new.pauses
+            and old == Hold(new.start, None, new.cores, new.pool, new.queue, new.gpus)
+        ):
+            self._holds[new.pool, new.queue, new.cores, new.gpus, -1, 0].append(new.end)
+        else:
+            self._count_hold(old, -1)
+            self._count_hold(new, 1)
+
+    def change_backlog(self, old: Backlog | None, new: Backlog | None) -> None:
+        self._count_backlog(old, -1)
+        self._count_backlog(new, 1)
 
     def step(self, series: str, time: float, amount: int, entries: int = 0) -> None:
         self._steps[series, amount, entries].append(time)
@@ -70,15 +103,63 @@ class CounterSteps:
         ]
 
     def _kinds(self) -> Iterator[tuple[list[Effect], list[float]]]:
-        for (group, left, entered, sign), times in self._moves.items():
-            leaving = [(f"{group}.{left}", -sign, 0)] if left else []
-            yield [(f"{group}.{entered}", sign, sign), *leaving], times
-        for (pool, cores, uses), times in self._holds.items():
-            yield [("cores.busy", cores, 0), *([(ALLOCATION + pool, cores, uses)] if pool else [])], times
+        for (group, queue, left, entered, sign), times in self._moves.items():
+            yield (
+                [*_in_state(group, queue, left, -sign, 0), *_in_state(group, queue, entered, sign, sign)],
+                times,
+            )
+        for (pool, queue, cores, gpus, sign, uses), times in self._holds.items():
+            effects = [("cores.busy", sign * cores, 0)]
+            if pool:
+                effects.append((ALLOCATION + pool, sign * cores, uses))
+            if queue:
+                effects.append((QUEUE_SERIES["cores"] + queue, sign * cores, 0))
+            if gpus:
+                effects.append(("gpus.busy", sign * gpus, 0))
+            if gpus and queue:
+                effects.append((QUEUE_SERIES["gpus"] + queue, sign * gpus, 0))
+            yield effects, times
         for effect, times in self._steps.items():
             yield [effect], times
 
-    def _walk(self, group: str, life: Life, first: int, sign: int) -> None:
+    def _count_hold(self, hold: Hold | None, sign: int) -> None:
+        if hold is None:
+            return
+        held = hold.pool, hold.queue, hold.cores, hold.gpus
+        self._holds[*held, sign, sign].append(hold.start)
+        if hold.end is not None:
+            self._holds[*held, -sign, 0].append(hold.end)
+        for since, until in hold.pauses:
+            self._holds[*held, -sign, 0].append(since)
+            if until is not None:
+                self._holds[*held, sign, 0].append(until)
+
+    def _count_backlog(self, backlog: Backlog | None, sign: int) -> None:
+        if backlog is not None:
+            self._stay("queued", backlog.queue, backlog.start, backlog.end, sign * backlog.count)
+
+    def _count_work(self, life: Life, queue: str | None, retries: tuple[Retry, ...], sign: int) -> None:
+        if not retries:
+            return self._walk("work", queue, life, 0, sign)
+        stages: list[tuple[float | None, str | None, str | None]]
+        stages = [(life.queued, "queued", queue), (life.start, "running", queue)]
+        for retry in retries:
+            stages += [(retry.queued, "queued", retry.queue), (retry.start, "running", retry.queue)]
+        stages = [stage for stage in (*stages, (life.end, life.status, None)) if stage[0] is not None]
+        times = list(accumulate((time or 0.0 for time, _, _ in stages), max))
+        for (_, state, place), since, until in zip(stages, times, [*times[1:], None], strict=True):
+            self._stay(state, place, since, until, sign)
+        return None
+
+    def _stay(
+        self, state: str | None, queue: str | None, since: float, until: float | None, count: int
+    ) -> None:
+        for series, _, _ in _in_state("work", queue, state, 0, 0):
+            self.step(series, since, count, count)
+            if until is not None:
+                self.step(series, until, -count)
+
+    def _walk(self, group: str, queue: str | None, life: Life, first: int, sign: int) -> None:
         """List the moves of a life from its stage `first` on.
 
         With skewed clocks, a state that would begin before the previous one begins with it.
@@ -87,20 +168,27 @@ class CounterSteps:
         left: str | None = None
         latest = 0.0
         if configured is not None:
-            self._moves[group, left, "configuring", sign].append(configured)
+            self._moves[group, queue, left, "configuring", sign].append(configured)
             left, latest = "configuring", configured
         if queued is not None:
             latest = queued if queued > latest else latest
             if first <= 1:
-                self._moves[group, left, "queued", sign].append(latest)
+                self._moves[group, queue, left, "queued", sign].append(latest)
             left = "queued"
         if start is not None:
             latest = start if start > latest else latest
             if first <= 2:
-                self._moves[group, left, "running", sign].append(latest)
+                self._moves[group, queue, left, "running", sign].append(latest)
             left = "running"
         if end is not None:
-            self._moves[group, left, status, sign].append(end if end > latest else latest)
+            self._moves[group, queue, left, status, sign].append(end if end > latest else latest)
+
+
+def _in_state(group: str, queue: str | None, state: str | None, amount: int, entries: int) -> list[Effect]:
+    if state is None:
+        return []
+    own = [(QUEUE_SERIES[state] + queue, amount, entries)] if queue and state in QUEUE_SERIES else []
+    return [(f"{group}.{state}", amount, entries), *own]
 
 
 def _by_minute(times: list[float]) -> Iterator[tuple[int, int, int]]:

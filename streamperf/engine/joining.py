@@ -32,7 +32,7 @@ from streamperf.kafka.expansion import OVERSIZED, OVERSIZED_REASON
 from streamperf.kafka.placement import partition_of
 from streamperf.kafka.topics import INPUT_TOPICS
 from streamperf.model.codec import ENCODERS, encode_msgpack
-from streamperf.model.events import Event, NodeStatus, PoolWeight, event_key, event_topic
+from streamperf.model.events import Event, NodeRetract, NodeStatus, PoolWeight, event_key, event_topic
 from streamperf.model.intake import Refusal
 from streamperf.model.journal import JournalEntry
 from streamperf.model.limits import MAX_RECORD_BYTES
@@ -215,7 +215,7 @@ class JoinShard(Shard):
         partitions = self._resources.partitions
         self._pending_events += len(events) or 1
         keys = self._partition.unknown_jobs(events)
-        if not {NodeStatus, PoolWeight}.isdisjoint(map(type, events)):
+        if not {NodeStatus, NodeRetract, PoolWeight}.isdisjoint(map(type, events)):
             keys = [event_key(event) for event in events]
         if misplaced := {key for key in keys if partition_of(key, partitions) != self.number}:
             events, origins = self._forward(misplaced, events, origins)

@@ -74,7 +74,7 @@ def values_of(row_id: int, record: AttemptRecord) -> list[Any]:
     values = [
         row_id,
         submit_time(record),
-        UNKNOWN if queued is None or checkout is None else max(0, checkout - queued),
+        UNKNOWN if queued is None or checkout is None or checkout < queued else checkout - queued,
         UNKNOWN if record.wallclock is None else record.wallclock,
         UNKNOWN if cores is None else cores,
         UNKNOWN if cpu is None else _mean_seconds(cpu, cores),

@@ -48,6 +48,7 @@ class JobSubmit(JobEvent, tag="job.submit", kw_only=True):
 
     tasks: Annotated[tuple[Name, ...], Meta(max_length=MAX_WORKUNITS)] = ()
     held: bool = False
+    open: bool = False
     attrs: dict[str, Any] | None = None
 
 
@@ -131,6 +132,7 @@ class WorkDeliver(AttemptEvent, tag="work.deliver", kw_only=True):
     status: Status | None = None
     reason: str = ""
     wallclock: Duration | None = None
+    suspended: Duration = 0.0
     runtime: Duration | None = None
     time_data_in: Duration = 0.0
     time_data_out: Duration = 0.0

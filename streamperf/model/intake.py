@@ -31,7 +31,7 @@ _NULLABLE = ("cores", "exit_status")
 _WITH_ATTRS = frozenset({JobSubmit, WorkCheckout, WorkDeliver})
 _WITH_RESOURCES = frozenset({WorkCheckout, NodeStatus})
 _MAX_NESTING = 16
-_DECODING_ERRORS = (ValueError, msgspec.DecodeError, RecursionError)
+_DECODING_ERRORS = (ValueError, OverflowError, msgspec.DecodeError, RecursionError)
 _CLASSES = {kind.__struct_config__.tag: kind for kind in get_args(Event)}
 
 _decode_msgpack = msgspec.msgpack.Decoder(Event | list[Event]).decode

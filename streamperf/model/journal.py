@@ -1,5 +1,7 @@
 """The journal: what one checkpoint of one partition tells the sink."""
 
+from typing import NamedTuple
+
 from msgspec import Struct
 
 from streamperf.model.counters import Delta
@@ -7,7 +9,13 @@ from streamperf.model.records import Rejected
 
 JOURNAL_VERSION = 2
 
-AttemptKey = tuple[str, str, int, int | None]
+
+class AttemptKey(NamedTuple):
+    job: str
+    task: str
+    rank: int
+    attempt: int | None
+    generation: int = 0
 
 
 class JournalEntry(Struct, kw_only=True):

@@ -21,6 +21,8 @@ MAX_FUTURE_SECONDS = 86_400
 MAX_CORES = 100_000_000
 MAX_GPUS = 1_000_000
 MAX_INT = 2**63 - 1
+MAX_AMOUNT = 1e30
+MAX_DURATION = 1e12
 # An attempt or a node is given up after missing this many.
 SILENT_HEARTBEATS = 3
 
@@ -29,6 +31,6 @@ Count = Annotated[int, Meta(ge=0, le=MAX_INT)]
 Integer = Annotated[int, Meta(ge=-MAX_INT, le=MAX_INT)]
 Cores = Annotated[int, Meta(ge=0, le=MAX_CORES)]
 # Bounded floats also keep out NaN and infinity.
-Amount = Annotated[float, Meta(ge=0, le=1e30)]
-Duration = Annotated[float, Meta(ge=0, le=1e12)]
+Amount = Annotated[float, Meta(ge=0, le=MAX_AMOUNT)]
+Duration = Annotated[float, Meta(ge=0, le=MAX_DURATION)]
 Period = Annotated[float, Meta(gt=0, le=1e9)]

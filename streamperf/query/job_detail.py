@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct
 
 from streamperf.core import perf
-from streamperf.core.join import deliver_status
+from streamperf.core.attempts import deliver_status
 from streamperf.core.state import Attempt, Job, Work
 from streamperf.model.attrs import Usage
 from streamperf.model.events import Status

@@ -72,7 +72,11 @@ class BatchWriter:
         # Nearly every key is new, so insert them all, and look up only those that did not go in.
         all_new = self._db.executemany(_INSERT, rows).rowcount == len(rows)
         for record, (serial, *_, data), row in zip(records, rows, rows, strict=True):
-            known = None if all_new else self._stored((record.job, record.task, record.rank, record.attempt))
+            known = (
+                None
+                if all_new
+                else self._stored(AttemptKey(record.job, record.task, record.rank, record.attempt))
+            )
             if known is None or known.serial == serial:
                 self._write(record)
             else:

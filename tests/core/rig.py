@@ -7,7 +7,7 @@ from streamperf.core.jobs import Waits
 from streamperf.core.partition import Partition
 from streamperf.core.timers import Clock
 from streamperf.model.codec import ENCODERS, decode_record
-from streamperf.model.counters import advance_window, counter_values, pools_of
+from streamperf.model.counters import advance_window, counter_values, pools_of, queues_of
 from streamperf.model.intake import parse_event
 from streamperf.model.records import DERIVED_TOPICS, AttemptRecord, JobPerf
 from streamperf.model.rejects import rejected
@@ -105,13 +105,16 @@ class Rig:
 
     @property
     def counters(self):
-        return counter_values(self._sums("net"), pools_of(self._sums("entries")))
+        return counter_values(self._sums("net"), *self._names())
 
     def window(self, start, end):
         """The counters from `start` to `end` seconds after T0."""
         deltas = [delta for delta in self.journal("deltas") if T0 + start <= delta.minute < T0 + end]
         levels = self._sums("net", before=T0 + start)
-        return advance_window(levels, T0 + start, T0 + end, deltas, pools_of(self._sums("entries")))
+        return advance_window(levels, T0 + start, T0 + end, deltas, *self._names())
+
+    def _names(self):
+        return pools_of(self._sums("entries")), queues_of(self._sums("entries"))
 
     def _sums(self, column, before=float("inf")):
         sums = defaultdict(int)

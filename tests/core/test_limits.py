@@ -1,6 +1,6 @@
 import pytest
 
-from streamperf.core import facts
+from streamperf.core import bounds
 from streamperf.model.codec import ENCODERS
 from streamperf.model.limits import MAX_INT, MAX_VALUE_BYTES
 from tests.core.rig import GRACE, Rig, event, ran
@@ -19,7 +19,8 @@ def sealed(encoding, *events):
     ("kind", "field", "what"), [("work.queued", "rank", "workunits"), ("task.ready", "task", "tasks")]
 )
 def test_a_full_job_refuses_new_parts_by_name_and_still_takes_news(rig, monkeypatch, kind, field, what):
-    monkeypatch.setattr(facts, "MAX_WORKUNITS", 3)
+    monkeypatch.setattr(bounds, "MAX_WORKUNITS", 3)
+    monkeypatch.setattr(bounds, "UNWEIGHED", 2)
     rig.send(*(event(kind, **{field: number}) for number in range(4)))
     rig.send(*ran())
     rig.wait(GRACE)
@@ -39,13 +40,11 @@ def test_sizes_are_cut_from_the_tables_before_attrs_and_the_files_stay_whole(enc
 
 
 @pytest.mark.parametrize("encoding", ENCODERS)
-def test_attrs_that_only_overflow_together_are_cut_from_the_topics_alone(encoding):
-    text = "x" * 600_000
-    rig = sealed(
-        encoding, event("work.checkout", attrs={"x_a": text}), event("work.deliver", attrs={"owner": text})
-    )
-    assert [(record.truncated, record.attrs) for record in rig.published("accounting")] == [(True, {})]
-    assert rig.sealed_attempts[0].attrs == rig.sealed_jobs[0].attrs == {"owner": text, "x_a": text}
+def test_parts_that_only_overflow_together_are_cut_from_the_topics_alone(encoding):
+    nodes, reason = ["n" * 1000] * 600, "x" * 600_000
+    rig = sealed(encoding, event("work.checkout", nodes=nodes), event("work.deliver", reason=reason))
+    assert [(row.truncated, row.nodes, row.reason) for row in rig.published("accounting")] == [(True, (), "")]
+    assert [(list(row.nodes), row.reason) for row in rig.sealed_attempts] == [(nodes, reason)]
 
 
 def test_a_job_too_wide_for_a_record_keeps_its_task_stats_there_and_everything_in_its_line():

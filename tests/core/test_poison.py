@@ -6,11 +6,11 @@ from random import Random
 import msgpack
 import pytest
 
-from streamperf.core.rollup import Rollup, Share, condense
+from streamperf.core.rollup import ROLLUP_VERSION, Rollup, Share, condense
 from streamperf.model.codec import ENCODERS, decode_record, encode_msgpack
 from streamperf.model.intake import decode_events
-from streamperf.model.journal import JournalEntry
-from streamperf.model.limits import MAX_CORES, MAX_INT, MAX_VALUE_BYTES
+from streamperf.model.journal import JOURNAL_VERSION, JournalEntry
+from streamperf.model.limits import MAX_ATTEMPT_SECONDS, MAX_CORES, MAX_GPUS, MAX_INT, MAX_VALUE_BYTES
 from streamperf.model.rejects import rejected
 from streamperf.sink.files import ACCOUNTING, GWF
 from streamperf.sink.folder import Folder
@@ -23,15 +23,18 @@ AMOUNTS = [0, -0.0, 5e-324, 0.5, 1e30]
 DURATIONS = [0, 0.5, 1e12]
 SIZES = [[], [0], [MAX_INT] * 3]
 TEXT_ATTRS = ["name", "job_number", "owner", "group", "pool", "queue", "site", "hostname", "category"]
-COUNT_ATTRS = ["req_cores", "slots", "arid", "task_number", "submission_time", "start_time", "end_time"]
+COUNT_ATTRS = ["req_cores", "arid", "task_number"]
+MOMENT_ATTRS = ["submission_time", "start_time", "end_time", "eligible"]
 ATTRS = (
     dict.fromkeys(TEXT_ATTRS, (*TEXTS, ""))
     | dict.fromkeys(COUNT_ATTRS, COUNTS)
-    | dict.fromkeys(["req_time", "req_memory"], (*COUNTS, *AMOUNTS))
+    | dict.fromkeys(["req_time", "req_memory"], (*COUNTS, 0.5, 1e18))
+    | dict.fromkeys(MOMENT_ATTRS, (0, 10**10))
     | {
         "priority": [-MAX_INT],
+        "slots": [0, MAX_CORES],
         "x_": [[{"": None}], 1e308],
-        "gwf": [{"RunTime": -1e30, "ReqPlatform": "\t\n"}],
+        "gwf": [{"RunTime": -1e10, "ReqPlatform": "\t\n"}],
     }
 )
 USAGE = dict.fromkeys(["ru_utime", "ru_stime", "ru_maxrss", "cpu", "mem", "maxvmem"], AMOUNTS) | {
@@ -48,19 +51,23 @@ OPTIONAL = {
     "events": COUNTS,
     "totalwork": [0, 2, 250_000],
     "nodes": [TEXTS],
-    "resources": [{"\0": 1e30}],
+    "resources": [{"\0": 1e30, "gpu": MAX_GPUS}],
+    "provisional": [True],
+    "open": [True],
+    "wallclock": [0, 0.5, MAX_ATTEMPT_SECONDS],
     "heartbeat": [5e-324, 1, 1e9],
     "reachable": [False],
     "exit_status": [None, -MAX_INT, MAX_INT],
     "reason": TEXTS[:8],
     "max_mem_usage": COUNTS,
-    **dict.fromkeys(["wallclock", "runtime", "time_data_in", "time_data_out"], DURATIONS),
+    **dict.fromkeys(["suspended", "runtime", "time_data_in", "time_data_out"], DURATIONS),
     **dict.fromkeys(["size_predata", "size_infile", "size_outfile"], SIZES),
 }
 REQUIRED = {
     "type": [
         *("job.submit", "job.release", "job.end", "task.ready", "task.end", "work.queued", "work.done"),
         *("work.alive", "work.requeue", "node.status", "pool.weight", *("work.checkout", "work.deliver") * 2),
+        *("work.suspend", "work.resume", "work.measure", "work.measure", "job.retract", "node.retract"),
     ],
     "time": [0, 5e-324, 59.9999999, T0, T0 + 0.5, T0 + 86_400],
     **dict.fromkeys(["job", "client_id", "node", "pool"], TEXTS),
@@ -97,11 +104,17 @@ def test_extreme_values_pass_through_a_worker_the_rollup_and_the_sink(seed, enco
 
     rollup.add(Share(0, "w", T0, T0, 0, 0, {}, 0, condense(rig.journal("deltas"), T0)))
     assert rollup.close_windows(T0 + 120)
-    rollup = decode_record(encode_msgpack(rollup), Rollup)
+    rollup = decode_record(encode_msgpack(rollup), Rollup, ROLLUP_VERSION)
     assert rollup.present(T0 + 10**5, 1, 0).value == rig.counters
 
     with Folder(tmp_path) as folder:
-        folder.commit([decode_record(encode_msgpack(c.journal), JournalEntry) for c in rig.checkpoints], {})
+        folder.commit(
+            [
+                decode_record(encode_msgpack(c.journal), JournalEntry, JOURNAL_VERSION)
+                for c in rig.checkpoints
+            ],
+            {},
+        )
     for name, comment, separator, fields in ((ACCOUNTING, b"#", b":", 45), (GWF, b"#", b"\t", 29)):
         rows = [row for row in (tmp_path / name).read_bytes().splitlines() if not row.startswith(comment)]
         assert {row.count(separator) + 1 for row in rows} == {fields}

@@ -118,7 +118,12 @@ def test_each_loser_of_a_conflict_is_reported_once(seed):
     trial = run(random, disordered(random, events), timely=False)
     reported = [msgpack.unpackb(r.data) for entry in trial.journal for r in entry.rejected]
     rivals = facts.rivals(events).values()
-    losers = [event for group in rivals for event in group[1:] if event["type"] != "work.alive"]
+    losers = [
+        event
+        for group in rivals
+        for event in group[1:]
+        if event["type"] not in ("work.alive", "work.suspend", "work.resume")
+    ]
     assert Counter(map(facts.canonical, reported)) == Counter(map(facts.canonical, losers))
 
 

@@ -88,6 +88,7 @@ def test_state_from_another_number_of_partitions_is_refused(entries):
 
 
 def test_every_stored_event_is_recognised_as_a_repeat(successor):
+    successor.wait(0)
     successor.checkpoints.clear()
     successor.send(*EARLIER, *LATER)
     assert not successor.refusals
@@ -152,7 +153,7 @@ def test_the_journal_is_booked(tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ENCODERS)
-@pytest.mark.parametrize("topic", DERIVED_TOPICS)
+@pytest.mark.parametrize("topic", sorted(DERIVED_TOPICS.keys() - {"alerts"}))
 def test_a_derived_record_loses_no_key_and_a_newer_one_is_refused(topic, encoding):
     data, codec = sample(f"records/{topic}.{encoding}"), getattr(msgspec, encoding)
     stored = codec.decode(data)

@@ -95,7 +95,7 @@ def test_the_record_of_a_workunit_without_attempts_is_withdrawn_if_it_ran_after_
     assert [(record.attempt, record.status) for record in rig.sealed_attempts] == [(None, "canceled")]
     assert not rig.published("accounting")
     rig.send(*ran(1, 5))
-    assert rig.journal("withdrawn") == [("j", "0", 0, None)]
+    assert rig.journal("withdrawn") == [("j", "0", 0, None, 0)]
 
 
 def test_an_outage_counts_towards_no_wait(rig):
@@ -143,7 +143,7 @@ def test_a_lost_attempt_that_speaks_again_is_withdrawn_and_then_billed_once(rig)
     rig.wait(30)
     rig.wait(JOB_IDLE)
     rig.send(event("work.alive", 930))
-    assert (rig.journal("withdrawn"), rig.table("job-perf")) == ([("j", "0", 0, 1)], {})
+    assert (rig.journal("withdrawn"), rig.table("job-perf")) == ([("j", "0", 0, 1, 0)], {})
     assert rig.counters["cores"]["busy"] == 1
     rig.send(event("work.deliver", 931))
     rig.wait(GRACE)

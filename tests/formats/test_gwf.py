@@ -55,7 +55,7 @@ def test_lost_attempts_and_workunits_that_never_ran_have_no_run_time():
         WorkDone(time=T + 3, job="bag", rank=1, status="canceled"),
     )
     summary = [(row["WaitTime"], row["RunTime"], row["Status"]) for row in (lost, retried, never_ran)]
-    assert summary == [("1", "-1", "0"), ("6", "3", "1"), ("-1", "-1", "5")]
+    assert summary == [("1", "-1", "0"), ("1", "3", "1"), ("-1", "-1", "5")]
     assert (never_ran["JobStructure"], never_ran["JobStructureParams"]) == ("BoT", "bag")
 
 

@@ -1,5 +1,7 @@
 """Everything that a stream must give, once its input has ended."""
 
+from collections import Counter
+
 from tests.oracle import tables
 from tests.oracle.counters import History
 from tests.oracle.facts import winners
@@ -21,6 +23,7 @@ class Books:
             for attempt in work.attempts or [None]
             if (attempt or work).status
         }
+        self.replaced = Counter((key[0], str(key[2])) for key, work in works.items() for _ in work.replaced)
         self.topics = {
             "work-perf": {key: tables.work_perf(work) for key, work in works.items() if work.status},
             "task-perf": {

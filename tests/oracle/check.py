@@ -27,14 +27,19 @@ class Subscriber:
         self.rows = defaultdict(dict)
         self.faults = []
         self._revisions = Counter()
+        self._deleted = set()
 
     def see(self, topic, key, value):
         key, rows = tuple(json.loads(key)), self.rows[topic]
         if value is None:
             if rows.pop(key, None) is None:
                 self.faults.append(f"{topic} {key}: a tombstone for no row")
+            self._deleted.add((topic, key))
             return
         record = decode(value)
+        if record["revision"] == 1 and (topic, key) in self._deleted:  # retracted, and begun anew
+            self._revisions[topic, key] = 0
+        self._deleted.discard((topic, key))
         if record["revision"] != self._revisions[topic, key] + 1:
             self.faults.append(
                 f"{topic} {key}: revision {record['revision']} after {self._revisions[topic, key]}"
@@ -47,7 +52,7 @@ class Subscriber:
 def agree(expected, found, where):
     """Records may have more keys than the oracle knows, and leave out what is unknown."""
     if isinstance(expected, dict) and isinstance(found, dict):
-        if where.endswith(("_stats", "pools", "attrs", "usage")):
+        if where.endswith(("_stats", "pools", "queues", "attrs", "usage")):
             _same_keys(expected, found, where)
         for key, value in expected.items():
             agree(value, found.get(key), f"{where}/{key}")
@@ -73,7 +78,9 @@ def check_folder(books, out, timely):
             found = sink.windows(expected[0]["start"], expected[-1]["end"], length)
             for wanted, window in zip(expected, found, strict=True):
                 agree(wanted, msgspec.to_builtins(window), f"window {wanted['start']}+{length}")
-        latest = {(a.job, a.task, a.rank, a.attempt): msgspec.to_builtins(a) for a in sink.attempts()}
+        latest = {
+            (a.job, a.task, a.rank, a.attempt): json.loads(msgspec.json.encode(a)) for a in sink.attempts()
+        }
     _check_rows(books.attempts, latest, "the sink's attempts")
     _check_perf_lines(books, out, timely)
 
@@ -88,6 +95,8 @@ def check_folder(books, out, timely):
     else:
         delivered = Counter((key[0], str(key[2])) for key, row in books.attempts.items() if row["deliver"])
         billed = Counter((row[4], row[35]) for row in accounting if row[10] != "0")
+        # The line of a provisional attempt stands, if it was written before another took its place.
+        billed -= books.replaced & (billed - delivered)
         _same_counts(delivered, billed, "accounting's delivered attempts")
 
 

@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict
 from fractions import Fraction
+from itertools import chain
 from math import floor, inf
 
-from tests.oracle.join import earliest, first, grouped, time_of
+from tests.oracle.join import attrs_of, earliest, first, grouped, time_of
 
 STATES = ("configuring", "queued", "running", "finished", "failed", "canceled")
 GROUPS = {"jobs": STATES, "tasks": STATES, "work": STATES[1:]}
@@ -14,7 +15,7 @@ class History:
     def __init__(self, facts, jobs, now):
         # (group, key) -> [(from, until, amount)]
         self._stretches = defaultdict(list)
-        self._pools = set()
+        self._pools, self._queues = set(), set()
         for job in jobs:
             self._add_job(job)
         for statuses in grouped(facts, "node").values():
@@ -45,7 +46,9 @@ class History:
             "mean": self._shaped(means),
             "entered": {
                 group: {
-                    state: sum(start <= since < end for since, _, _ in self._stretches[group, state])
+                    state: sum(
+                        count for since, _, count in self._stretches[group, state] if start <= since < end
+                    )
                     for state in states
                 }
                 for group, states in GROUPS.items()
@@ -61,19 +64,42 @@ class History:
         self._add_life("jobs", job, job.queued if held else None, queued)
         for task in job.tasks:
             self._add_life("tasks", task, job.queued if task.name in job.listed else None, task.queued)
+            if task.ready and (unnamed := task.ready["totalwork"] - len(task.works)) > 0:
+                stages = [
+                    ("queued", task.queued, attrs_of(job.submit).get("queue")),
+                    ("gone", task.end, None),
+                ]
+                self._add_stages("work", stages, unnamed)
         for work in job.works:
-            self._add_life("work", work, None, work.queued)
+            self._add_work(work)
             for attempt in work.attempts:
                 if attempt.checkout:
-                    held = (
-                        attempt.start,
-                        max(attempt.start, first(attempt.end, inf)),
-                        attempt.checkout["cores"] or 0,
-                    )
-                    self._add("cores", "busy", *held)
-                    if pool := attempt.attrs.get("pool"):
-                        self._pools.add(pool)
-                        self._add("allocation", pool, *held)
+                    self._add_hold(attempt)
+
+    def _add_work(self, work):
+        ran = [attempt for attempt in work.attempts if attempt.checkout]
+        last = work.attempts[-1] if work.attempts else None
+        queue = (ran[0].attrs if ran else last.attrs if last else attrs_of(work.task.job.submit)).get("queue")
+        stages = [("queued", work.queued, queue), ("running", work.start, queue)]
+        for retry in ran[1:]:
+            queue = retry.attrs.get("queue")
+            stages += [("queued", min(retry.before.end, retry.start), queue), ("running", retry.start, queue)]
+        if ran and last.requeue and last.end < first(work.end, inf):
+            stages.append(("queued", last.end, last.attrs.get("queue")))
+        self._add_stages("work", [*stages, (work.status, work.end, None)])
+
+    def _add_hold(self, attempt):
+        cores, gpus = attempt.checkout["cores"] or 0, (attempt.checkout["resources"] or {}).get("gpu", 0)
+        pool, queue = attempt.attrs.get("pool"), attempt.attrs.get("queue")
+        if pool:
+            self._pools.add(pool)
+        edges = [attempt.start, *chain(*attempt.pauses), max(attempt.start, first(attempt.end, inf))]
+        for held in zip(edges[::2], edges[1::2], strict=True):
+            self._add("cores", "busy", *held, cores)
+            self._add("gpus", "busy", *held, gpus)
+            self._add("allocation", pool, *held, cores)
+            self._add("queue cores", queue, *held, cores)
+            self._add("queue gpus", queue, *held, gpus)
 
     def _add_life(self, group, part, configuring, queued):
         stages = [
@@ -82,10 +108,16 @@ class History:
             ("running", part.start),
             (part.status, part.end),
         ]
-        stages = [(state, time) for state, time in stages if time is not None]
-        starts = [max(time for _, time in stages[: count + 1]) for count in range(len(stages))]
-        for (state, _), since, until in zip(stages, starts, [*starts[1:], inf], strict=False):
-            self._add(group, state, since, until)
+        self._add_stages(group, [(*stage, None) for stage in stages])
+
+    def _add_stages(self, group, stages, amount=1):
+        stages = [stage for stage in stages if stage[1] is not None]
+        starts = [max(time for _, time, _ in stages[: count + 1]) for count in range(len(stages))]
+        for (state, _, queue), since, until in zip(stages, starts, [*starts[1:], inf], strict=False):
+            self._add(group, state, since, until, amount)
+            if queue:
+                self._queues.add(queue)
+                self._add(f"queue {state}", queue, since, until, amount)
 
     def _add_status(self, status, until, now):
         if status["state"] == "removed":
@@ -98,12 +130,13 @@ class History:
             if until < inf or overdue <= now:
                 lost = min(overdue, until)
         self._add("nodes", status["state"], since, until)
-        self._add(
-            "cores", "offline" if status["state"] == "offline" else "online", since, lost, status["cores"]
-        )
-        if lost < until:
-            self._add("nodes", "unreachable", lost, until)
-            self._add("cores", "unreachable", lost, until, status["cores"])
+        self._add("nodes", "unreachable", lost, until)
+        for group, amount in (
+            ("cores", status["cores"]),
+            ("gpus", (status["resources"] or {}).get("gpu", 0)),
+        ):
+            self._add(group, "offline" if status["state"] == "offline" else "online", since, lost, amount)
+            self._add(group, "unreachable", lost, until, amount)
 
     def _sum(self, share):
         sums = Counter()
@@ -116,10 +149,18 @@ class History:
             total = sum(sums[name, key] for key in parts)
             return {key: sums[name, key] for key in (*parts, *others)} | {"total": total}
 
-        cores = group("cores", ("online", "offline", "unreachable"), "busy")
+        def capacity(name):
+            counts = group(name, ("online", "offline", "unreachable"), "busy")
+            return counts | {"idle": max(0, counts["online"] - counts["busy"])}
+
         return {name: group(name, states) for name, states in GROUPS.items()} | {
             "nodes": group("nodes", ("online", "draining", "offline"), "unreachable"),
-            "cores": cores | {"idle": max(0, cores["online"] - cores["busy"])},
+            "cores": capacity("cores"),
+            "gpus": capacity("gpus"),
+            "queues": {
+                queue: {key: sums[f"queue {key}", queue] for key in ("queued", "running", "cores", "gpus")}
+                for queue in self._queues
+            },
             "pools": {pool: {"allocation": sums["allocation", pool]} for pool in self._pools},
         }
 

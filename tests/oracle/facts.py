@@ -18,6 +18,9 @@ IDENTITY = {
     "work.deliver": ATTEMPT,
     "work.requeue": ATTEMPT,
     "work.alive": (*ATTEMPT, "time"),
+    "work.suspend": (*ATTEMPT, "time"),
+    "work.resume": (*ATTEMPT, "time"),
+    "work.measure": (*WORK, "step", "time"),
     "node.status": ("node", "time"),
     "pool.weight": ("pool", "time"),
 }
@@ -31,13 +34,19 @@ DEFAULTS = {
     "exit_status": 0,
     "reachable": True,
     "held": False,
+    "open": False,
+    "provisional": False,
+    "suspended": 0,
+    "step": "0",
     "totalwork": 1,
     "time_data_in": 0,
     "time_data_out": 0,
     "reason": "",
     **{name: [] for name in ("tasks", "nodes", "size_predata", "size_infile", "size_outfile")},
 }
-FLOATS = {"time", "heartbeat", "wallclock", "runtime", "time_data_in", "time_data_out", "weight"}
+LONGEST_ATTEMPT = 5 * 365 * 86_400
+RETRACTS = {"job.retract": "job", "node.retract": "node"}
+FLOATS = {"time", "suspended", "heartbeat", "wallclock", "runtime", "time_data_in", "time_data_out", "weight"}
 
 
 class Fact(dict):
@@ -61,6 +70,23 @@ def canonical(event):
     return msgpack.packb(_sorted(stated))
 
 
+def unretracted(events):
+    """What retractions leave of the events, which must be in the order of their arrival."""
+    erased_before, seen = {}, set()
+    for position, event in enumerate(events):
+        if (field := RETRACTS.get(event["type"])) and (
+            mark := (field, event[field], event["time"])
+        ) not in seen:
+            seen.add(mark)
+            erased_before[field, event[field]] = position
+    return [
+        event
+        for position, event in enumerate(events)
+        if event["type"] not in RETRACTS
+        and all(position > erased_before.get((field, event.get(field)), -1) for field in RETRACTS.values())
+    ]
+
+
 def rivals(events):
     """For each identity, its distinct events of the highest version, the winner first."""
     found = defaultdict(dict)
@@ -74,7 +100,11 @@ def rivals(events):
 
 
 def winners(events):
-    return [facts[0] for facts in rivals(events).values()]
+    def believable(facts):
+        latest = max(fact["time"] for fact in facts)
+        return next(fact for fact in facts if latest - fact["time"] <= LONGEST_ATTEMPT)
+
+    return [believable(facts) for facts in rivals(unretracted(events)).values()]
 
 
 def _sorted(value):

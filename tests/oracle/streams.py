@@ -66,7 +66,13 @@ class Maker:
         """Any events at any times, about so few things that they collide."""
         random = self.random
         kinds = [kind for kind, fields in IDENTITY.items() if "job" in fields] + [*_CLIENTS] * 2
-        choices = {"job": [job], "task": ("0", "0", "x"), "rank": (0, 0, 1), "attempt": (1, 1, 2, 7)}
+        choices = {
+            "job": [job],
+            "task": ("0", "0", "x"),
+            "rank": (0, 0, 1),
+            "attempt": (1, 1, 2, 7),
+            "step": ("0", "1"),
+        }
         events = []
         for kind in random.choices(kinds, k=random.randint(1, 14)):
             names = {name: random.choice(choices[name]) for name in IDENTITY[kind] if name != "time"}
@@ -92,9 +98,10 @@ class Maker:
         return {"type": kind, "time": round(time, 3), **required, **chosen, **fields}
 
     def _long_history(self, node):
-        """More equal reports than a node keeps singly, and a few others among them."""
+        """More equal reports than fit on a page of a node's history, at odd times, and a few others among them."""
         status = self.event("node.status", self.start, node=node) | {"state": "online"}
-        events = [status | {"time": self.start + 4 * beat} for beat in range(self.random.randint(33, 150))]
+        count = self.random.choice((40, 40, 700))
+        events = [status | {"time": self.start + self.random.randrange(400_000) / 1000} for _ in range(count)]
         return events + [
             self.event("node.status", self.start + self._seconds(400), node=node) for _ in range(3)
         ]
@@ -109,6 +116,13 @@ class Maker:
             for _ in range(random.randint(0, 3) if "heartbeat" in events[-1] else 0):
                 time += self._seconds(40)
                 events.append(self.event("work.alive", time + skew, attempt=attempt, **work))
+            for kind in random.choice(
+                ((), (), (), ("suspend", "resume"), ("suspend", "suspend", "resume", "suspend"))
+            ):
+                time += self._seconds(20)
+                events.append(self.event(f"work.{kind}", time + skew, attempt=attempt, **work))
+            for step in range(random.choice((0, 0, 0, 0, 1, 2))):
+                events.append(self.event("work.measure", time + self._seconds(10), step=str(step), **work))
             time += self._seconds(60)
             if random.random() < 0.85:
                 events.append(self.event("work.deliver", time + skew, attempt=attempt, **work))
@@ -134,7 +148,12 @@ class Maker:
         match kind:
             case "job.submit":
                 tasks = choice((["0"], ["x"], ["0", "never"]))
-                return {}, {"tasks": (0.5, tasks), "held": (0.3, True), "attrs": (0.8, self._attrs())}
+                return {}, {
+                    "tasks": (0.5, tasks),
+                    "held": (0.3, True),
+                    "open": (0.1, True),
+                    "attrs": (0.8, self._attrs()),
+                }
             case "job.end" | "work.done":
                 return {}, status
             case "task.ready":
@@ -146,28 +165,38 @@ class Maker:
                     "cores": (0.7, choice((None, 0, 1, 2, 4, 16))),
                     "heartbeat": (0.3 * beats, choice((5, 10, 12.5))),
                     "attrs": (0.3, self._attrs()),
+                    "resources": (0.3, {"gpu": choice((0.5, 1.0, 4.0))}),
+                    "provisional": (0.15, True),
                 }
             case "work.deliver":
                 return {}, {
                     "exit_status": (0.3, choice((None, 0, 1, 137))),
                     "status": (0.1, choice(STATUSES)),
-                    "max_mem_usage": (0.5, self.random.randrange(2**34)),
-                    "usage": (0.6, {"ru_stime": choice((0.0, 0.25)), "ru_utime": float(self._seconds(500))}),
                     "attrs": (0.15, self._attrs()),
-                    **{name: (0.25, self._seconds(20)) for name in _DURATIONS},
-                    **{
-                        name: (0.3, self._sizes()) for name in ("size_predata", "size_infile", "size_outfile")
-                    },
+                    **{name: (0.25, self._seconds(20)) for name in ("wallclock", "suspended")},
+                    **self._measurements(),
                 }
+            case "work.measure":
+                return {}, self._measurements()
             case "node.status":
                 state = choice(("online", "online", "online", "draining", "offline", "removed"))
                 return {"state": state, "cores": choice((1, 8, 64))}, {
                     "reachable": (0.15, False),
+                    "resources": (0.3, {"gpu": choice((2.0, 8.0))}),
                     "heartbeat": (0.6 * beats, choice((10, 12.5))),
                 }
             case "pool.weight":
                 return {"weight": choice((0, 0.1, 1, 2, 2.5))}, {}
         return {}, {}
+
+    def _measurements(self):
+        usage = {"ru_stime": self.random.choice((0.0, 0.25)), "ru_utime": float(self._seconds(500))}
+        return {
+            "max_mem_usage": (0.5, self.random.randrange(2**34)),
+            "usage": (0.6, usage),
+            **{name: (0.25, self._seconds(20)) for name in ("runtime", "time_data_in", "time_data_out")},
+            **{name: (0.3, self._sizes()) for name in ("size_predata", "size_infile", "size_outfile")},
+        }
 
     def _attrs(self):
         choices = {"owner": ("ana", "bo"), "pool": POOLS, "project": ("soil", "sky"), "queue": ("a.q", "b.q")}
@@ -184,4 +213,3 @@ class Maker:
 
 
 _CLIENTS = ("work.checkout", "work.deliver")
-_DURATIONS = ("wallclock", "runtime", "time_data_in", "time_data_out")

@@ -80,7 +80,7 @@ def attempt_record(work, attempt):
     return {
         "status": (attempt or work).status,
         "bag": len(job.works) > 1 or (announced and not job.status),
-        "queued": whole(work.stated_queued),
+        "queued": whole(attempt.queued if attempt else work.stated_queued),
         "checkout": whole(checkout["time"]),
         "deliver": whole(deliver["time"]),
         "end": whole((attempt or work).end),
@@ -90,8 +90,21 @@ def attempt_record(work, attempt):
         "exit_status": deliver["exit_status"],
         "max_mem_usage": deliver["max_mem_usage"],
         "usage": deliver["usage"],
+        "resources": checkout["resources"],
+        "suspended": _whole_seconds(attempt.pauses if attempt else []) or None,
+        "time_data_in": rounded(deliver["time_data_in"]) or None,
+        "time_data_out": rounded(deliver["time_data_out"]) or None,
+        "runtime": None if deliver["runtime"] is None else rounded(deliver["runtime"]),
+        **{name: deliver[name] or None for name in ("size_predata", "size_infile", "size_outfile")},
         "attrs": attempt.attrs if attempt else (job.submit and job.submit["attrs"]) or {},
     }
+
+
+def _whole_seconds(pauses):
+    seconds = {second for since, until in pauses for second in range(floor(since), floor(until))}
+    starts = sorted(second for second in seconds if second - 1 not in seconds)
+    ends = sorted(second + 1 for second in seconds if second + 1 not in seconds)
+    return [[start, end] for start, end in zip(starts, ends, strict=True)]
 
 
 def _cpu(usage):
@@ -132,7 +145,9 @@ def gwf_fields(key, record):
     unknown_exit = record["status"] == "finished" and record["exit_status"] is None and key[3] is not None
     fields = {
         2: first(record["queued"], record["checkout"], record["end"] - (record["wallclock"] or 0)),
-        3: span(record["queued"], record["checkout"]),
+        3: None
+        if (record["checkout"] or 0) < (record["queued"] or 0)
+        else span(record["queued"], record["checkout"]),
         4: record["wallclock"],
         5: record["cores"],
         6: None if cpu is None else f"{cpu / cores:.3f}".rstrip("0").rstrip("."),

@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 
-from streamperf.model.counters import CORE_STATES, Delta, advance_window, pools_of
+from streamperf.model.counters import CORE_STATES, Delta, advance_window, pools_of, queues_of
 from streamperf.model.records import Window
 from streamperf.sink.history import NO_CHANGE, SPANS, Changes, add_changes, decode_changes
 
@@ -18,10 +18,14 @@ def extent(db: sqlite3.Connection) -> tuple[int, int] | None:
 
 
 def pools(db: sqlite3.Connection) -> list[str]:
+    return pools_of(_entries(db))
+
+
+def _entries(db: sqlite3.Connection) -> dict[str, int]:
     total: Changes = {}
     for (stored,) in db.execute("SELECT changes FROM history WHERE span = ?", SPANS[-1:]):
         add_changes(total, decode_changes(stored))
-    return pools_of({series: entered for series, (_, _, entered) in total.items()})
+    return {series: entered for series, (_, _, entered) in total.items()}
 
 
 def most_cores(db: sqlite3.Connection) -> int:
@@ -38,13 +42,14 @@ def most_cores(db: sqlite3.Connection) -> int:
 
 
 def windows(db: sqlite3.Connection, start: int, end: int, length: int) -> Iterator[Window]:
-    names = pools(db)
+    entries = _entries(db)
+    names = pools_of(entries), queues_of(entries)
     levels: dict[str, int] = {}
     for _, series, net, *_ in _deltas(db, 0, start):
         levels[series] = levels.get(series, 0) + net
     for at in range(start, end, length):
         stop = min(at + length, end)
-        yield advance_window(levels, at, stop, _deltas(db, at, stop), names)
+        yield advance_window(levels, at, stop, _deltas(db, at, stop), *names)
 
 
 def _deltas(db: sqlite3.Connection, start: int, end: int) -> Iterator[Delta]:
