@@ -1,4 +1,4 @@
-"""The options that `import` and `run` share."""
+"""The options that `import`, `run` and `retract` share."""
 
 import functools
 import math
@@ -17,7 +17,19 @@ _MAX_SOURCE_CHARACTERS = 100
 
 
 def with_import_options(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Add --format, --source, --timezone, --columns and --speed, and pass the command its `options`."""
+    """Add --speed too."""
+    speed = click.option(
+        "--speed",
+        metavar="X",
+        type=float,
+        callback=_speed,
+        help="Replay the events in time order, X times as fast as they happened.",
+    )
+    return with_reading_options(speed(function))
+
+
+def with_reading_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Add --format, --source, --timezone and --columns, and pass the command its `options`."""
 
     @click.option(
         "--format",
@@ -40,20 +52,13 @@ def with_import_options(function: Callable[..., Any]) -> Callable[..., Any]:
     @click.option(
         "--columns", metavar="LIST", callback=_columns, help="The columns of sacct output that has no header."
     )
-    @click.option(
-        "--speed",
-        metavar="X",
-        type=float,
-        callback=_speed,
-        help="Replay the events in time order, X times as fast as they happened.",
-    )
     @functools.wraps(function)
     def wrapper(
         format_name: str | None,
         source: str | None,
         timezone: tzinfo | None,
         columns: tuple[str, ...] | None,
-        speed: float | None,
+        speed: float | None = None,
         **arguments: Any,
     ) -> Any:
         return function(options=ImportOptions(format_name, source, timezone, columns, speed), **arguments)

@@ -10,17 +10,21 @@ A followed file never ends, so a reader yields each row as early as it can.
 Whatever a reader assumes or drops it counts, with `options.count`. Each job gets the attr `source`.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import Any, NamedTuple, Protocol
 
 from streamperf.errors import StreamperfError
 from streamperf.formats.tally import Tally
-from streamperf.model.events import Event
+from streamperf.model.events import Event, WorkCheckout
 
 # A line of nothing else is an empty row, as a spreadsheet saves it.
 FILLER = ' \t,;|"'
+
+
+# Given a source and the ids that a job may have, it gives the checkouts that the books hold of those and others.
+Recall = Callable[[str, Collection[str]], Iterable[WorkCheckout]]
 
 
 class Row(NamedTuple):
@@ -61,6 +65,8 @@ class ReadOptions:
     memory: dict[str, Any] = field(default_factory=dict)
     # Stored with a followed file's bookmark, for what the reader needs even if the file's head is cut off.
     kept: dict[str, str] = field(default_factory=dict)
+    # For a format whose rows do not name their job.
+    recall: Recall | None = None
 
     def count(self, what: str, line: int = 0, noun: str = "row", amount: int = 1) -> None:
         """Count something that was assumed or dropped. The user reads `3 rows (first on line 7): WHAT`."""

@@ -35,6 +35,8 @@ class Bookmark(Struct, frozen=True, kw_only=True):
     kept: dict[str, str] = {}
     # In a followed folder, the day of the file.
     day: str = ""
+    # That of the file's first job, so that retracting a source finds its bookmarks.
+    source: str = ""
 
     def at_start(self) -> "Bookmark":
         """The start of the next file, which inherits the format and the header."""
@@ -43,6 +45,11 @@ class Bookmark(Struct, frozen=True, kw_only=True):
     def at_trimmed_start(self) -> "Bookmark":
         """The start of what is left of this file."""
         return Bookmark(format=self.format, header=self.header, kept=self.kept, trimmed=True)
+
+
+def bookmark_key(path: str, source: str | None) -> bytes:
+    """Its key in the topic `imports`."""
+    return os.fsencode(f"{source or ''}:{os.path.abspath(path)}")
 
 
 def line_digest(line: str) -> str:

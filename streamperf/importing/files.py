@@ -13,6 +13,7 @@ from streamperf.formats.tally import Tally
 from streamperf.importing.bookmarks import Bookmark, LineDigest, line_digest
 from streamperf.importing.checking import check_events
 from streamperf.importing.options import ImportOptions
+from streamperf.importing.runs import named_source
 from streamperf.importing.streams import STDIN, DamagedFile, Stream, read_lines
 from streamperf.model.intake import OverLimit, Refusal
 from streamperf.model.records import Rejected
@@ -60,6 +61,7 @@ class FileReader:
         self._done = LineDigest()
         self._last_line = self._last_done = ""
         self._memory = {} if memory is None else memory
+        self._source = self._start.source
         self._kept = dict(self._start.kept)
         self._damage: DamagedFile | None = None
         self._lines = self._read_until_damage()
@@ -85,6 +87,7 @@ class FileReader:
             trimmed=self._start.trimmed,
             kept=dict(self._kept),
             day=self._start.day,
+            source=self._source,
         )
 
     def __iter__(self) -> Iterator[Row | Rejected]:
@@ -131,6 +134,7 @@ class FileReader:
             tally=self._tally,
             memory=self._memory,
             kept=self._kept,
+            recall=options.recall,
         )
         for item in load_format(self._format).read(lines, read_options):
             if self._done.lines < self._start.lines:
@@ -140,6 +144,8 @@ class FileReader:
                 if line > 0 or not borrowed:
                     yield bad_row(path, item.reason, item.text, line, item.over_limit)
                 continue
+            if self._following and not self._source:
+                self._source = named_source(item.events) or ""
             try:
                 yield item if native else Row(max(line, 0), check_events(item.events))
             except InvalidEvent as error:

@@ -4,11 +4,12 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from streamperf.errors import StreamperfError
-from streamperf.formats.reading import Row, UnreadableFile
+from streamperf.formats.reading import Recall, Row, UnreadableFile
 from streamperf.importing.batches import Batch, Handoff, Outlet
 from streamperf.importing.bookmarks import Bookmark
 from streamperf.importing.files import FileReader, bad_row, display_name
@@ -46,11 +47,14 @@ class Importer:
                     f"skipped {counted(len(undated), 'file')} with no date in the name, such as {undated[0]}"
                 )
 
-    def batches(self, bookmarks: Mapping[str, Bookmark] | None = None) -> Iterator[Batch]:
+    def batches(
+        self, bookmarks: Mapping[str, Bookmark] | None = None, recall: Recall | None = None
+    ) -> Iterator[Batch]:
         """Checked events and bad rows, with progress on stderr. Call it once.
 
         It never blocks for more than half a second: while there is nothing to read, its batches are empty.
         """
+        self.options = replace(self.options, recall=recall)
         readers: list[Callable[[Outlet], None]] = [
             partial(self._follow, path, (bookmarks or {}).get(path, Bookmark())) for path in self.followed
         ]
@@ -64,6 +68,9 @@ class Importer:
                     self._report.bad_row(bad)
                 self._report.advance(batch.bytes_read)
                 yield batch
+
+    def warn(self, message: str) -> None:
+        self._report.note(f"warning: {message}")
 
     def stop(self) -> None:
         """End `batches` early. A signal handler may call this."""

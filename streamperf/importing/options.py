@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 from datetime import tzinfo
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from streamperf.formats.reading import Recall
 
 
 @dataclass(frozen=True)
@@ -14,3 +18,4 @@ class ImportOptions:
     # Seconds of the trace to replay each second. None is as fast as possible.
     speed: float | None = None
     follow: bool = False
+    recall: "Recall | None" = None

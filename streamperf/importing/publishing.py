@@ -1,22 +1,21 @@
 """Sending an import's batches to Kafka."""
 
 import asyncio
-import os
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
 
-from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
 
 from streamperf.errors import StreamperfError
 from streamperf.importing.batches import Batch
-from streamperf.importing.bookmarks import BOOKMARK_VERSION, Bookmark
+from streamperf.importing.bookmarks import BOOKMARK_VERSION, Bookmark, bookmark_key
+from streamperf.importing.comparing import compared_batches
 from streamperf.importing.importer import Importer
-from streamperf.kafka.connection import explaining_silence, open_consumer, open_producer
+from streamperf.kafka.connection import open_producer
 from streamperf.kafka.control import rejection
 from streamperf.kafka.placement import partition_of
-from streamperf.kafka.records import Record, read_between, send_records
+from streamperf.kafka.records import Record, read_table, send_records
 from streamperf.kafka.topics import ensure_topics
 from streamperf.model.codec import decode_record, encode_json
 from streamperf.model.events import Event, event_key, event_topic
@@ -27,11 +26,16 @@ from streamperf.settings import Settings
 async def publish(settings: Settings, importer: Importer) -> None:
     """Create the topics if need be, and return once Kafka has everything that the importer gave."""
     partitions = await ensure_topics(settings)
-    keys = {path: _bookmark_key(path, importer.options.source) for path in importer.followed}
-    batches = importer.batches(await _load_bookmarks(settings, keys) if keys else None)
+    keys = {path: bookmark_key(path, importer.options.source) for path in importer.followed}
+    stored = await read_table(settings, "imports") if keys else {}
+    bookmarks = {
+        path: decode_record(stored[key], Bookmark, BOOKMARK_VERSION)
+        for path, key in keys.items()
+        if key in stored
+    }
     try:
         async with open_producer(settings, max_batch_size=2**18) as producer:
-            while batch := await asyncio.to_thread(next, batches, None):
+            async for batch in compared_batches(settings, importer, bookmarks):
                 marks = [
                     Record("imports", 0, encode_json(at), keys[path]) for path, at in batch.bookmarks.items()
                 ]
@@ -63,24 +67,3 @@ def batch_records(batch: Batch, settings: Settings, partitions: int) -> Iterator
             yield Record(topic, partition, pack.value)
     for bad in batch.rejected:
         yield rejection(bad, partition_of(bad.source, partitions))
-
-
-def _bookmark_key(path: str, source: str | None) -> bytes:
-    return os.fsencode(f"{source or ''}:{os.path.abspath(path)}")
-
-
-async def _load_bookmarks(settings: Settings, keys: dict[str, bytes]) -> dict[str, Bookmark]:
-    partition = TopicPartition(settings.topic("imports"), 0)
-    with explaining_silence(settings):
-        async with (
-            open_consumer(settings, auto_offset_reset="earliest") as consumer,
-            asyncio.timeout(settings.stall_timeout),
-        ):
-            consumer.assign([partition])
-            end = (await consumer.end_offsets([partition]))[partition]
-            latest = {record.key: record.value async for record in read_between(consumer, partition, 0, end)}
-    return {
-        path: decode_record(value, Bookmark, BOOKMARK_VERSION)
-        for path, key in keys.items()
-        if (value := latest.get(key))
-    }

@@ -82,7 +82,7 @@ class Report:
         if self._shown <= SHOWN_BAD_ROWS:
             _say(f"{bad.source}: line {bad.line}: {bad.reason}")
         elif self._shown == SHOWN_BAD_ROWS + 1:
-            _say("further bad rows are counted, not shown; the sink lists them all in rejected.jsonl")
+            _say("further bad rows are counted, not shown; once published, they are all in rejected.jsonl")
 
 
 def _say(message: str) -> None:

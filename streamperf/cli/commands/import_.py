@@ -20,18 +20,25 @@ from streamperf.settings import Settings
     is_flag=True,
     help="Keep reading as the files grow or are rotated, and resume after a restart.",
 )
+@click.option("--dry-run", is_flag=True, help="Publish nothing: count what would be, and give the warnings.")
 @with_settings
-def command(files: tuple[str, ...], options: ImportOptions, follow: bool, settings: Settings) -> None:
+def command(
+    files: tuple[str, ...], options: ImportOptions, follow: bool, dry_run: bool, settings: Settings
+) -> None:
     """Publish traces, scheduler logs or event files to Kafka.
 
-    Files may be gzipped, and - is standard input. A row that was imported before counts once.
+    Files may be compressed, a folder stands for its daily files, and - is standard input.
+    A row that was imported before counts once.
     Bad rows are reported by line and make the exit status 1; the other rows still go through.
     """
     if follow and options.speed:
         raise click.UsageError("--speed replays a finished trace, so it cannot go with --follow.")
+    if dry_run and (follow or options.speed):
+        raise click.UsageError("--dry-run counts what the files hold now. Leave out --follow and --speed.")
 
     import asyncio
 
+    from streamperf.importing.dry_run import count_import
     from streamperf.importing.importer import Importer
     from streamperf.importing.publishing import publish
 
@@ -45,6 +52,9 @@ def command(files: tuple[str, ...], options: ImportOptions, follow: bool, settin
     if follow:
         signal.signal(signal.SIGINT, stop)
         signal.signal(signal.SIGTERM, stop)
-    asyncio.run(publish(settings, importer))
+    if dry_run:
+        click.echo(f"Would import {asyncio.run(count_import(settings, importer))}. Nothing was published.")
+    else:
+        asyncio.run(publish(settings, importer))
     click.echo(importer.summary, err=True)
     sys.exit(0 if importer.summary.ok else 1)
