@@ -36,6 +36,8 @@ class Schema(NamedTuple):
     absent_name: frozenset[str] = frozenset({""})
     # Whether a row's fields, by column, agree with each other. It chooses among realignments that all fit.
     agrees: Callable[[Mapping[str, str]], bool] | None = None
+    # Comments that mean something. Each is given as a record without cells.
+    remark: re.Pattern[str] | None = None
 
 
 class Misfit(ValueError):

@@ -55,6 +55,9 @@ def read_records(
     for number, line in numbered:
         if not line.strip(FILLER):
             continue
+        if schema.remark and schema.remark.match(line):
+            yield Record(number, line, {})
+            continue
         if columns := header_columns(line, schema):
             yield from _title(above, columns, options)
             above = []
@@ -135,6 +138,9 @@ def _rows(
     after_row = columns.realigned = False
     for number, line in numbered:
         blank = not line.strip(FILLER)
+        if schema.remark and schema.remark.match(line):
+            yield Record(number, line, {})
+            continue
         if not unread and (blank or (line[0] == "#" and columns.separator not in line)):
             continue
         try:

@@ -11,9 +11,12 @@ class Run(NamedTuple):
     deliver: WorkDeliver
 
     @property
-    def seconds(self) -> float:
+    def seconds(self) -> int:
+        """Its wall time, as the books have it."""
         stated = self.deliver.wallclock
-        return max(0.0, self.deliver.time - self.checkout.time) if stated is None else stated
+        return (
+            max(0, int(self.deliver.time) - int(self.checkout.time)) if stated is None else int(stated + 0.5)
+        )
 
 
 def named_source(events: Iterable[BaseEvent]) -> str | None:

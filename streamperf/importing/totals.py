@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from streamperf.importing.runs import runs_in
-from streamperf.model.events import BaseEvent, JobEvent, NodeStatus
+from streamperf.importing.runs import Run
+from streamperf.model.events import BaseEvent, JobEvent, NodeStatus, WorkCheckout, WorkDeliver
 from streamperf.text import counted
 
 
@@ -13,22 +13,31 @@ class Totals:
         self.jobs: set[str] = set()
         self.nodes: set[str] = set()
         self._attempts: set[int] = set()
+        self._halves: dict[int, WorkCheckout | WorkDeliver] = {}
         self._core_seconds = 0
         self._first, self._last = float("inf"), 0.0
 
     def add(self, events: Sequence[BaseEvent]) -> None:
-        """An attempt counts once, and only if its checkout and its deliver come in one call."""
         for event in events:
             if isinstance(event, JobEvent):
                 self.jobs.add(event.job)
                 self._first, self._last = min(self._first, event.time), max(self._last, event.time)
             elif isinstance(event, NodeStatus):
                 self.nodes.add(event.node)
-        for run in runs_in(events):
-            start = run.checkout
-            if (key := hash((start.job, start.task, start.rank, start.attempt))) not in self._attempts:
-                self._attempts.add(key)
-                self._core_seconds += int(run.seconds + 0.5) * (start.cores or 0)
+            if isinstance(event, WorkCheckout | WorkDeliver):
+                self._pair(event)
+
+    def _pair(self, event: WorkCheckout | WorkDeliver) -> None:
+        key = hash((event.job, event.task, event.rank, event.attempt))
+        if key in self._attempts:
+            return
+        other = self._halves.pop(key, event)
+        checkout, deliver = (event, other) if isinstance(event, WorkCheckout) else (other, event)
+        if isinstance(checkout, WorkCheckout) and isinstance(deliver, WorkDeliver):
+            self._attempts.add(key)
+            self._core_seconds += Run(checkout, deliver).seconds * (checkout.cores or 0)
+        else:
+            self._halves[key] = event
 
     def __str__(self) -> str:
         text = counted(len(self.jobs), "job")
