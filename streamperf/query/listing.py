@@ -27,8 +27,6 @@ Moment = Annotated[float, Meta(ge=0, lt=1e11)]
 Position = tuple[bool, float, int, str]
 
 _ALIASES = {"open": STATES[:3], "ended": STATES[3:]}
-# Above every serial, so that within one second the jobs that the sink lacks come first.
-_UNSEALED = 10**17
 
 
 class JobFilter(Struct, kw_only=True):
@@ -118,7 +116,7 @@ async def ended_in_kafka(settings: Settings, keep: Callable[[JobRow], bool]) -> 
 def position(row: JobRow) -> Position:
     if row.end is None:
         return False, -(row.queued or 0), 0, row.job
-    return True, -int(row.end), -(row.serial or _UNSEALED), row.job
+    return True, -int(row.end), 0, row.job
 
 
 def unsealed_jobs(
@@ -149,7 +147,7 @@ def unsealed_jobs(
 
 def sealed_jobs(folder: FolderReader, wanted: JobFilter, after: Position | None = None) -> Iterator[JobRow]:
     def with_status(status: str | None) -> Iterator[JobRow]:
-        cursor = f"{int(-after[1])}-{-after[2]}" if after and after[0] else None
+        cursor = (int(-after[1]), after[3], 0) if after and after[0] else None
         while True:
             page = folder.jobs(
                 owner=wanted.owner,

@@ -11,6 +11,7 @@ from typing import BinaryIO
 from streamperf.errors import StreamperfError
 from streamperf.sink import database, files
 from streamperf.sink.database import DATABASE
+from streamperf.sink.store.segments import files_in_use
 
 _CHUNK_BYTES = 2**20
 
@@ -23,10 +24,11 @@ def back_up(folder: Path, target: Path) -> None:
         stack.enter_context(database.explained(folder))
         db = stack.enter_context(closing(database.open_for_reading(folder)))
         # The sink waits only while the moment is fixed. The files only grow, so their lengths fix them.
-        with files.open_lock(folder / files.COMMIT_LOCK) as lock, files.locked(lock):
+        with files.pausing(folder):
             db.execute("BEGIN")
             database.load_state(db)
-            present = [name for name in files.FILES if (folder / name).exists()]
+            in_store = files_in_use(db, folder) if database.version_of(db, folder) > 1 else []
+            present = [name for name in (*files.FILES, files.RUNNING) if (folder / name).exists()]
             sources = {name: stack.enter_context((folder / name).open("rb")) for name in present}
             sizes = {name: os.fstat(source.fileno()).st_size for name, source in sources.items()}
 
@@ -36,13 +38,16 @@ def back_up(folder: Path, target: Path) -> None:
         stack.callback(shutil.rmtree, partial, ignore_errors=True)
         for name, source in sources.items():
             _copy_start(source, partial / name, sizes[name])
+        for path in in_store:
+            (partial / files.STORE).mkdir(exist_ok=True)
+            shutil.copy(path, partial / files.STORE)
         with database.explained(target), closing(sqlite3.connect(partial / DATABASE)) as copy:
             db.backup(copy)
             # One file, which can be read where nothing can be written.
             copy.execute("PRAGMA journal_mode = DELETE")
         shutil.copymode(folder / DATABASE, partial / DATABASE)
         shutil.copymode(folder, partial)
-        for path in (*partial.iterdir(), partial):
+        for path in (*partial.rglob("*"), partial):
             files.sync_path(path)
         partial.rename(target)
         files.sync_path(target.parent)

@@ -11,16 +11,38 @@ from io import FileIO
 from pathlib import Path
 from typing import NamedTuple
 
-from streamperf.sink.database import DATABASE
+import psutil
+from xxhash import xxh3_64_intdigest
 
 log = logging.getLogger(__name__)
 
 PERF, ACCOUNTING, GWF, REJECTED = FILES = ("perf.jsonl", "accounting", "workload.gwf", "rejected.jsonl")
+DATABASE = "sink.db"
+STORE = "store"
+# The attempts that were still running when `run` ended.
+RUNNING = "running.json"
 SINK_LOCK = "sink.lock"
 # Held during each commit. Whoever else holds it sees files that stand still.
 COMMIT_LOCK = "commit.lock"
 
 _ANCHOR_BYTES = 1024
+_NETWORK_FILE_SYSTEMS = (
+    *(
+        "nfs",
+        "cifs",
+        "smb",
+        "lustre",
+        "gpfs",
+        "beegfs",
+        "ceph",
+        "glusterfs",
+        "panfs",
+        "wekafs",
+        "afs",
+        "sshfs",
+        "9p",
+    ),
+)
 
 
 class Append(NamedTuple):
@@ -34,11 +56,45 @@ class Append(NamedTuple):
     anchor: bytes
     text: bytes
 
+    @property
+    def end(self) -> "FileEnd":
+        last = (self.anchor + self.text[-_ANCHOR_BYTES:])[-_ANCHOR_BYTES:]
+        return FileEnd(self.start + len(self.text), xxh3_64_intdigest(last))
+
+
+class FileEnd(NamedTuple):
+    """A file's length, and a digest of its last bytes."""
+
+    size: int
+    digest: int
+
+
+NO_TEXT = Append("", 0, b"", b"").end
+
+
+def end_of(file: FileIO, size: int | None = None) -> FileEnd:
+    """As the file stands, or as it stood when it had this size."""
+    size = os.fstat(file.fileno()).st_size if size is None else size
+    length = min(size, _ANCHOR_BYTES)
+    return FileEnd(size, xxh3_64_intdigest(os.pread(file.fileno(), length, size - length)))
+
+
+def has_lines_after(file: FileIO, start: int) -> bool:
+    """Comments and empty lines do not count."""
+    with open(file.name, "rb") as text:
+        text.seek(start)
+        return any(line.strip() and not line.startswith(b"#") for line in text)
+
 
 def is_the_sinks(path: Path) -> bool:
     path = path.resolve()
-    owned = path.name in (*FILES, SINK_LOCK, COMMIT_LOCK) or path.name.startswith(DATABASE)
-    return owned and (path.parent / DATABASE).exists()
+    owned = path.name in (*FILES, RUNNING, SINK_LOCK, COMMIT_LOCK) or path.name.startswith(DATABASE)
+    in_store = path.parent.name == STORE and (path.parent.parent / DATABASE).exists()
+    return in_store or (owned and (path.parent / DATABASE).exists())
+
+
+def with_text(folder: Path) -> list[str]:
+    return [name for name in FILES if (folder / name).exists() and (folder / name).stat().st_size]
 
 
 def json_lines(objects: list[bytes]) -> bytes:
@@ -79,8 +135,11 @@ def sync_path(path: Path) -> None:
         os.close(descriptor)
 
 
-def settle(folder: Path, append: Append) -> bytes:
-    """Complete the line that an interrupted append stopped in, and return the lines that are in no file yet."""
+def settle(folder: Path, append: Append) -> bytes | None:
+    """Complete the line that an interrupted append stopped in, and return the lines that are in no file yet.
+
+    None says that the file is gone.
+    """
     live = folder / append.name
     # Rotation makes names such as accounting.1, accounting-20260131.gz and perf.1.jsonl.
     rotated = sorted(path for path in folder.glob(live.stem + "?*") if path != live and path.is_file())
@@ -91,7 +150,7 @@ def settle(folder: Path, append: Append) -> bytes:
             append.name,
             folder,
         )
-        return append.text
+        return None
     done, path = max(found, key=lambda match: match[0])
     if path.suffix == ".gz":
         return append.text[append.text.rfind(b"\n", 0, done) + 1 :]
@@ -123,8 +182,31 @@ def _arrived(path: Path, append: Append) -> int | None:
 
 
 def open_lock(path: Path) -> FileIO:
-    # Anyone who can open a lock can hold it, so the world cannot.
-    return FileIO(os.open(path, os.O_RDONLY | os.O_CREAT, 0o660), "r")
+    # Anyone who can open a lock can hold it, so the world cannot. NFS locks only what is open for writing.
+    return FileIO(os.open(path, os.O_RDWR | os.O_CREAT, 0o660), "r+")
+
+
+def is_at(path: Path, file: FileIO) -> bool:
+    """Whether the open file still has this name."""
+    try:
+        return os.path.samestat(path.stat(), os.fstat(file.fileno()))
+    except FileNotFoundError:
+        return False
+
+
+@contextmanager
+def pausing(folder: Path) -> Iterator[None]:
+    """Keep the sink between commits. Read access is enough."""
+    with FileIO(os.open(folder / COMMIT_LOCK, os.O_RDONLY | os.O_CREAT, 0o660)) as lock:
+        fcntl.flock(lock, fcntl.LOCK_SH)
+        yield
+
+
+def is_on_network(folder: Path) -> bool:
+    path = folder.resolve()
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if path.is_relative_to(mount.mountpoint)]
+    innermost = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
+    return innermost is not None and innermost.fstype.removeprefix("fuse.").startswith(_NETWORK_FILE_SYSTEMS)
 
 
 def try_lock(lock: FileIO) -> bool:

@@ -5,11 +5,13 @@ unstaged. Whatever interrupts that, the next commit first finishes the staged te
 """
 
 import errno
+import logging
 import os
 import shutil
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from io import FileIO
 from pathlib import Path
 from typing import Self
@@ -18,59 +20,85 @@ from streamperf.errors import StreamperfError
 from streamperf.model.journal import JournalEntry
 from streamperf.sink import database, files
 from streamperf.sink.batch import HEADERS, BatchWriter
-from streamperf.sink.database import DATABASE, CannotWrite, FolderState, Gap, Origin
+from streamperf.sink.database import DATABASE, CannotWrite, FolderState, Gap, Origin, rebuild_advice
 from streamperf.sink.files import FILES, Append
+from streamperf.sink.lease import Lease
+from streamperf.sink.problems import rewrite_advice
+from streamperf.sink.store import segments
+
+log = logging.getLogger(__name__)
 
 OpenFiles = Mapping[str, FileIO]
 
 # A batch passes through SQLite's log and its database on the way to the files, and takes room in each.
 _ROOM_PER_BYTE = 5
+_SWEEP_SECONDS = 60.0
 _SPARE_ROOM = 256 * 1024
 
 
 class Folder:
     """The one writer of a folder. Entering takes its lock, and finishes what a crash left undone."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], alive: Callable[[], None] = lambda: None) -> None:
+        """`alive` is called often during anything that takes long."""
         self.path = Path(path)
+        self._alive = alive
 
     def __enter__(self) -> Self:
-        with ExitStack() as stack, self._writing():
+        with ExitStack() as stack, self._explained():
             self.path.mkdir(parents=True, exist_ok=True)
             self._refuse_foreign_files()
-            if not files.try_lock(stack.enter_context(files.open_lock(self.path / files.SINK_LOCK))):
-                raise StreamperfError(
-                    f"another sink is writing to {self.path}. Stop it first, or give this one its own --out."
-                )
-            self._commit_lock = stack.enter_context(files.open_lock(self.path / files.COMMIT_LOCK))
-            self._db = database.open_for_writing(self.path)
-            stack.callback(self._close_database)
-            self.commit([], {})
+            self._lease = stack.enter_context(Lease(self.path, self._alive))
+            self._db = self._lease.db
+            self._swept = -_SWEEP_SECONDS
+            self._begin()
             self._resources = stack.pop_all()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._resources.close()
 
+    def _begin(self) -> None:
+        self.commit([], {})
+
     @property
     def state(self) -> FolderState:
-        return database.load_state(self._db)
+        with database.explained(self.path):
+            return database.load_state(self._db)
 
-    def commit(self, entries: Sequence[JournalEntry], offsets: Mapping[int, int]) -> None:
-        """Add these entries, and note the next offset to read on each of these journal partitions.
+    def commit(
+        self,
+        entries: Sequence[JournalEntry],
+        offsets: Mapping[int, int],
+        marks: Mapping[int, int] | None = None,
+    ) -> None:
+        """Add these entries, and note the next offset and the last mark of each of these journal partitions.
 
         After CannotWrite, `state` says whether the batch was taken. A taken batch is finished by the next
         commit. One with no entries does only that, and replaces files that were rotated away.
         """
-        with self._writing(), files.locked(self._commit_lock):
+        with self._writing() as state:
+            if state.rebuilding:
+                return
             self._recover()
             with self._open_files() as opened:
+                self._check_files(opened)
                 if entries or offsets or any(HEADERS[name] and not opened[name].tell() for name in FILES):
-                    self._finish(opened, self._stage(opened, entries, offsets))
+                    self._finish(opened, self._stage(opened, entries, offsets, marks or {}))
+            if time.monotonic() - self._swept > _SWEEP_SECONDS:
+                self._swept = time.monotonic()
+                segments.files_in_use(self._db, self.path)
+                segments.sweep(self._db, self.path)
 
     def reserve_commit(self) -> bool:
         """Whether the next commit can start at once. If so, no backup or rotation can get in before it."""
-        return files.try_lock(self._commit_lock)
+        return self._lease.locks.reserve_commit()
+
+    @contextmanager
+    def changing(self) -> Iterator[FolderState]:
+        """A transaction that changes only the state."""
+        with self._writing(), database.transaction(self._db) as state:
+            yield state
 
     def follow(self, origin: Origin) -> None:
         """Tie the folder to a journal. Offsets and counters mean nothing beside those of another."""
@@ -87,27 +115,37 @@ class Folder:
             raise StreamperfError(
                 f"{self.path} holds {holds}. Check --broker and --cluster, or give this cluster a new --out."
             )
-        with self._writing(), database.transaction(self._db) as state:
-            state.origin, state.offsets, state.gaps = origin, {}, []
+        with self.changing() as state:
+            state.origin, state.offsets, state.marks, state.gaps = origin, {}, {}, []
 
     def skip(self, gaps: Sequence[Gap]) -> None:
         """Go on after offsets that can no longer be read, and remember that they are missing."""
-        with self._writing(), database.transaction(self._db) as state:
+        with self.changing() as state:
             state.gaps += gaps
+            state.marks |= {gap.partition: -1 for gap in gaps}
             state.offsets |= {gap.partition: gap.end for gap in gaps}
 
     def _stage(
-        self, opened: OpenFiles, entries: Sequence[JournalEntry], offsets: Mapping[int, int]
+        self,
+        opened: OpenFiles,
+        entries: Sequence[JournalEntry],
+        offsets: Mapping[int, int],
+        marks: Mapping[int, int],
     ) -> list[Append]:
         with database.transaction(self._db) as state:
             state.offsets |= offsets
-            return self._plan(opened, BatchWriter(self._db, state).store(entries))
+            state.marks |= marks
+            state.diverged -= marks.keys()
+            state.written_at = time.time()
+            texts = BatchWriter(self._db, self.path, state).store(entries)
+            return self._plan(opened, dict.fromkeys(FILES, b"") | texts, state)
 
-    def _plan(self, opened: OpenFiles, texts: Mapping[str, bytes]) -> list[Append]:
+    def _plan(self, opened: OpenFiles, texts: Mapping[str, bytes], state: FolderState) -> list[Append]:
         planned = (files.plan_append(opened[name], name, text, HEADERS[name]) for name, text in texts.items())
         appends = [append for append in planned if append.text]
         self._require_room(sum(len(append.text) for append in appends) * _ROOM_PER_BYTE)
         self._db.executemany("INSERT INTO staged VALUES (?, ?, ?, ?)", appends)
+        state.ends |= {append.name: append.end for append in appends}
         return appends
 
     def _finish(self, opened: OpenFiles, appends: Sequence[Append]) -> None:
@@ -116,7 +154,32 @@ class Folder:
         for append in appends:
             self._sync(opened[append.name], append)
         if appends:
-            self._unstage()
+            with database.transaction(self._db) as state:
+                self._unstage()
+                # Rotation may have emptied a file just before the append.
+                state.ends |= {append.name: files.end_of(opened[append.name]) for append in appends}
+
+    def _check_files(self, opened: OpenFiles) -> None:
+        """Each must end where the sink left it, or have been rotated."""
+        ends = self.state.ends
+        for name, file in opened.items():
+            left, found = ends.get(name, files.NO_TEXT), files.end_of(file)
+            if found == left:
+                continue
+            grown = files.end_of(file, left.size) == left
+            if grown and files.has_lines_after(file, left.size):
+                raise StreamperfError(
+                    f"{self.path / name} has lines that {DATABASE} does not know, so going on could write them "
+                    f"twice. Was only {DATABASE} restored? {rewrite_advice(self.path)}"
+                )
+            with database.transaction(self._db) as state:
+                state.ends[name] = found
+                if not grown and found.size:
+                    self._note_altered(state, name)
+
+    def _note_altered(self, state: FolderState, name: str) -> None:
+        log.warning("%s is not as the sink left it. %s", self.path / name, rewrite_advice(self.path))
+        state.altered = sorted({*state.altered, name})
 
     def _append(self, file: FileIO, append: Append) -> None:
         files.write_all(file, append.text)
@@ -133,15 +196,19 @@ class Folder:
         staged = [Append(*row) for row in self._db.execute("SELECT * FROM staged")]
         if not staged:
             return
-        rest = {
-            append.name: files.settle(self.path, append).removeprefix(HEADERS[append.name])
-            for append in staged
-        }
+        settled = [(append, files.settle(self.path, append)) for append in staged]
         files.sync_path(self.path)
         with self._open_files() as opened:
-            with database.transaction(self._db):
+            with database.transaction(self._db) as state:
                 self._unstage()
-                appends = self._plan(opened, rest)
+                texts = {}
+                for append, rest in settled:
+                    if rest is None and opened[append.name].tell():
+                        self._note_altered(state, append.name)
+                    texts[append.name] = (append.text if rest is None else rest).removeprefix(
+                        HEADERS[append.name]
+                    )
+                appends = self._plan(opened, texts, state)
             self._finish(opened, appends)
 
     @contextmanager
@@ -156,34 +223,38 @@ class Folder:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def _writing(self) -> Iterator[FolderState]:
+        with self._explained(), self._lease.writing() as state:
+            yield state
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         advice = "Nothing is lost: free some space or repair the disk."
         with database.explained(self.path):
             try:
                 yield
             except OSError as error:
+                if error.errno in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
+                    raise StreamperfError(
+                        f"the file system of {self.path} cannot lock files. Give --out a folder on a local disk."
+                    ) from error
                 if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS):
                     raise
                 raise CannotWrite(f"cannot write to {self.path}: {error.strerror}. {advice}") from error
             except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY:
+                    raise CannotWrite(
+                        f"another process keeps {self.path / DATABASE} locked. End it."
+                    ) from error
                 if error.sqlite_errorcode & 0xFF not in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
                     raise
                 raise CannotWrite(f"cannot write to {self.path}: {error}. {advice}") from error
 
     def _refuse_foreign_files(self) -> None:
-        present = [
-            name for name in FILES if (self.path / name).exists() and (self.path / name).stat().st_size
-        ]
-        if present and not (self.path / DATABASE).exists():
+        present = files.with_text(self.path)
+        if present and not ((self.path / DATABASE).exists() and (self.path / DATABASE).stat().st_size):
             raise StreamperfError(
-                f"{self.path} has {', '.join(present)} but no {DATABASE}, so the sink cannot tell which lines "
-                "are written already. Restore the folder from a backup, or give a new --out."
+                f"{self.path} has {', '.join(present)} but no {DATABASE}, or an empty one, so the sink cannot tell "
+                f"which lines are written already. If it is no sink's folder, give a new --out. "
+                + rebuild_advice(self.path)
             )
-
-    def _close_database(self) -> None:
-        # SQLite's last writer would delete the log files, and a user who may only read could not create them
-        # again. So a reader is the last to leave.
-        with suppress(sqlite3.Error, StreamperfError), closing(database.open_for_reading(self.path)):
-            self._db.executescript("PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE)")
-            self._db.close()
-        self._db.close()

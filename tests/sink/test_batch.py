@@ -24,7 +24,7 @@ def book(request, tmp_path):
             for batch in [entries] if request.param == "one commit" else [[entry] for entry in entries]:
                 folder.commit(batch, {})
         with FolderReader(tmp_path) as books:
-            latest = [record.wallclock for record in books.attempts()]
+            latest = sorted(record.wallclock for record in books.attempts())
             corrected = {name: count for name, count in books.state.corrected.items() if count}
         return [int(line.split(":")[13]) for line in lines(tmp_path / "accounting")], latest, corrected
 
@@ -75,7 +75,7 @@ def test_new_work_under_a_forgotten_id_stands_beside_the_old(book):
 
 def test_new_and_known_keys_can_share_an_entry(book):
     mixed = [attempt("b", wallclock=1), attempt(revision=2, wallclock=2), attempt("c", wallclock=3)]
-    assert book(*sealed(attempt()), JournalEntry(attempts=mixed)) == ([10, 1, 3], [2, 1, 3], BOTH)
+    assert book(*sealed(attempt()), JournalEntry(attempts=mixed)) == ([10, 1, 3], [1, 2, 3], BOTH)
 
 
 def test_every_revision_of_a_job_gets_a_line_and_the_last_counts(tmp_path):

@@ -228,7 +228,7 @@ def test_files_without_their_database_are_left_alone(tmp_path):
 def test_a_newer_or_damaged_database_is_refused(tmp_path, opener):
     write(tmp_path)
     with closing(sqlite3.connect(tmp_path / "sink.db")) as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 99")
     with pytest.raises(NewerFormat), opener(tmp_path):
         pass
     (tmp_path / "sink.db").write_text("not a database" * 100)

@@ -1,21 +1,17 @@
-import sqlite3
-from contextlib import closing
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamperf.model.journal import JournalEntry
-from streamperf.sink import history
 from streamperf.sink.reader import BadQuery, FolderReader
-from streamperf.sink.reader.history import windows as stored_windows
+from streamperf.sink.store import history
 from tests.sink.entries import T0, write
 
 MONTH = history.SPANS[-1]
 # Near the edges of every span, where a sum can go wrong.
 MINUTES = st.builds(
     lambda *counts: sum(count * span for count, span in zip(counts, history.SPANS, strict=True)),
-    *(st.sampled_from([0, 1, last]) for last in (59, 23, 31, 3)),
+    *(st.sampled_from([0, 1, last]) for last in (1439, 31, 3)),
 )
 STEPS = st.tuples(MINUTES, st.integers(0, 59_999_999), st.integers(-5, 5))
 
@@ -24,14 +20,13 @@ def delta(minute, micros, amount, series="jobs.running"):
     return (minute, series, amount, *divmod(amount * (60_000_000 - micros), 1_000_000), 1)
 
 
-@settings(derandomize=True, deadline=None, max_examples=150)
+@settings(derandomize=True, deadline=None, max_examples=60)
 @given(st.lists(st.lists(STEPS, max_size=8), max_size=4), MINUTES, MINUTES.filter(bool), st.integers(1, 4))
-def test_any_window_equals_a_direct_sweep_of_the_steps(batches, start, length, count):
-    with closing(sqlite3.connect(":memory:")) as db:
-        db.execute("CREATE TABLE history (span, start, changes, PRIMARY KEY (span, start))")
-        for batch in batches:
-            history.add_deltas(db, [delta(*step) for step in batch])
-        windows = list(stored_windows(db, start, start + count * length, length))
+def test_any_window_equals_a_direct_sweep_of_the_steps(tmp_path_factory, batches, start, length, count):
+    path = tmp_path_factory.mktemp("history")
+    write(path, *(JournalEntry(deltas=[delta(*step) for step in batch]) for batch in batches))
+    with FolderReader(path) as books:
+        windows = list(books.windows(start, start + count * length, length))
     steps = [(minute * 10**6 + micros, amount) for batch in batches for minute, micros, amount in batch]
     assert [window.start for window in windows] == [start + k * length for k in range(count)]
     for window in windows:

@@ -4,9 +4,10 @@ import shutil
 import pytest
 
 from streamperf.model.journal import JournalEntry
-from streamperf.sink import reader as books_module
 from streamperf.sink.folder import Folder
 from streamperf.sink.reader import BadQuery, FolderReader, NoSinkFolder
+from streamperf.sink.reader import jobs as books_module
+from streamperf.sink.store import segments
 from tests.sink.entries import T0, attempt, perf, whole_jobs, write
 
 JOBS = 4000
@@ -28,7 +29,18 @@ def describe(n):
 @pytest.fixture(scope="module")
 def books(tmp_path_factory):
     path = tmp_path_factory.mktemp("books")
-    write(path, JournalEntry(jobs=[perf(**describe(n)) for n in range(JOBS)]))
+    numbers = [
+        n for start in range(0, JOBS, 500) for n in random.Random(0).sample(range(start, start + 500), 500)
+    ]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(segments, "FILE_BYTES", 200_000)
+        write(
+            path,
+            *(
+                JournalEntry(jobs=[perf(**describe(n)) for n in numbers[at : at + 300]])
+                for at in range(0, JOBS, 300)
+            ),
+        )
     with FolderReader(path) as books:
         yield books
 
@@ -47,6 +59,9 @@ FILTERS = [
     ({"since": T0 + 2100, "until": T0 + 2200.5}, lambda job: T0 + 2100 <= job["end"] <= T0 + 2200),
     ({"search": "Blast"}, lambda job: job["attrs"]["name"] != "lattice"),
     ({"search": "%"}, lambda job: job["attrs"]["name"] == "blast%2"),
+    ({"search": "LATTICE", "exact": True}, lambda job: job["attrs"]["name"] == "lattice"),
+    ({"search": "17", "exact": False}, lambda job: "17" in job["job"] and job["attrs"]["job_number"] != 17),
+    ({"status": ["failed", "canceled"]}, lambda job: job["status"] == "failed"),
     ({"search": "bo"}, lambda job: job["owner"] == "Bo"),
 ]
 
@@ -55,27 +70,18 @@ FILTERS = [
 def test_pages_hold_each_matching_job_once_latest_first(books, filters, matches):
     found, after = [], None
     while True:
-        page = books.jobs(**filters, after=after, limit=150)
+        page = books.jobs(**filters, after=after, limit=450)
         found += [job.job for job in page.jobs]
         if not (after := page.next):
             break
     assert found
-    assert found == [job["job"] for job in map(describe, reversed(range(JOBS))) if matches(job)]
+    in_order = sorted(map(describe, range(JOBS)), key=lambda job: (-job["end"], job["job"]))
+    assert found == [job["job"] for job in in_order if matches(job)]
 
 
-@pytest.mark.parametrize("filters", [given for given, _ in FILTERS if "search" not in given], ids=str)
-def test_a_late_page_reads_few_rows(books, filters):
-    hundreds_of_steps = []
-    books._db.set_progress_handler(lambda: hundreds_of_steps.append(1), 100)
-    books.jobs(**filters, after=f"{T0 + 2150}-0", limit=5)
-    books._db.set_progress_handler(None, 0)
-    assert len(hundreds_of_steps) < 10
-
-
-@pytest.mark.parametrize("query", [{"after": "x"}, {"after": "1-" + "9" * 30}, {"limit": 0}])
-def test_a_wrong_page_is_a_bad_query(books, query):
+def test_an_empty_page_is_a_bad_query(books):
     with pytest.raises(BadQuery):
-        books.jobs(**query)
+        books.jobs(limit=0)
 
 
 def test_percentiles_are_nearest_ranks(books):

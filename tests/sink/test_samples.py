@@ -23,7 +23,7 @@ def test_a_version_1_folder_that_stopped_in_a_commit_is_finished_and_continued(t
     assert (state.origin.cluster, state.offsets, state.corrected["accounting"]) == ("streamperf", {0: 3}, 2)
     assert [len(lines(tmp_path / name)) for name in FILES] == [2] * 4
     with FolderReader(tmp_path) as books:
-        assert [job.job for job in books.jobs(owner="ana").jobs] == ["b", "a"]
+        assert [job.job for job in books.jobs(owner="ana").jobs] == ["a", "b"]
         assert [record.wallclock for record in books.job("a").attempts] == [20]
         assert next(books.windows(T0, T0 + 60, 60)).mean["jobs"]["finished"] == 1.5
 

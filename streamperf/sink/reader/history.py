@@ -1,74 +1,87 @@
 """Any range of the counters' history, from the fewest stored rows."""
 
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
+
+import polars as pl
 
 from streamperf.model.counters import CORE_STATES, Delta, advance_window, pools_of, queues_of
 from streamperf.model.records import Window
-from streamperf.sink.history import NO_CHANGE, SPANS, Changes, add_changes, decode_changes
+from streamperf.sink.store.history import SPANS, Changes, add_changes, by_minute, decode_changes, summed
+from streamperf.sink.store.segments import Table
 
-_CORES = [f"cores.{state}" for state in CORE_STATES]
-
-
-def extent(db: sqlite3.Connection) -> tuple[int, int] | None:
-    first, last = db.execute(
-        "SELECT (SELECT min(start) FROM history WHERE span = 60), (SELECT max(start) FROM history WHERE span = 60)"
-    ).fetchone()
-    return None if first is None else (first, last)
+DAY = SPANS[1]
+_WINDOWS_AT_ONCE = 2000
+_MINUTE = pl.col("minute")
 
 
-def pools(db: sqlite3.Connection) -> list[str]:
-    return pools_of(_entries(db))
+class History:
+    def __init__(self, db: sqlite3.Connection, minutes: Table) -> None:
+        self._db = db
+        self._minutes = minutes
 
+    def extent(self) -> tuple[int, int] | None:
+        query = "SELECT min(start), max(start) FROM history WHERE span = ?"
+        first_day, last_day = self._db.execute(query, [DAY]).fetchone()
+        if first_day is None:
+            return None
+        # A day whose changes add up to nothing at all has none.
+        ends = pl.concat(self._between(day, day + DAY) for day in {first_day, last_day})
+        return by_minute(ends).select(first=_MINUTE.min(), last=_MINUTE.max()).collect().row(0)
 
-def _entries(db: sqlite3.Connection) -> dict[str, int]:
-    total: Changes = {}
-    for (stored,) in db.execute("SELECT changes FROM history WHERE span = ?", SPANS[-1:]):
-        add_changes(total, decode_changes(stored))
-    return {series: entered for series, (_, _, entered) in total.items()}
+    def entries(self) -> dict[str, int]:
+        total: Changes = {}
+        for (stored,) in self._db.execute("SELECT changes FROM history WHERE span = ?", SPANS[-1:]):
+            add_changes(total, decode_changes(stored))
+        return {series: entered for series, (_, _, entered) in total.items()}
 
+    def most_cores(self) -> int:
+        series = [f"cores.{state}" for state in CORE_STATES]
+        rows = self._minutes.scan().filter(pl.col("series").is_in(series))
+        totals = (
+            rows.group_by("minute").agg(pl.sum("net")).sort("minute").select(pl.col("net").cum_sum().max())
+        )
+        return max(0, totals.collect().item() or 0)
 
-def most_cores(db: sqlite3.Connection) -> int:
-    most = total = 0
-    for (stored,) in db.execute(
-        "SELECT changes FROM history WHERE span = 60 AND (instr(changes, ?) OR instr(changes, ?) OR instr(changes, ?)) "
-        "ORDER BY start",
-        [series.encode() for series in _CORES],
-    ):
-        changes = decode_changes(stored)
-        total += sum(changes.get(series, NO_CHANGE)[0] for series in _CORES)
-        most = max(most, total)
-    return most
+    def windows(self, start: int, end: int, length: int) -> Iterator[Window]:
+        entries = self.entries()
+        pools, queues = pools_of(entries), queues_of(entries)
+        levels: defaultdict[str, int] = defaultdict(int)
+        day = start // DAY * DAY
+        for delta in chain(self._whole_days(0, day), self._by_window(day, start, DAY)[day]):
+            levels[delta.series] += delta.net
+        for first in range(start, end, length * _WINDOWS_AT_ONCE):
+            last = min(end, first + length * _WINDOWS_AT_ONCE)
+            # Whole days are summed already, and only a last window that is cut short needs minutes.
+            days_end = first if first % DAY or length % DAY else last - (last - first) % length
+            deltas = self._by_window(days_end, last, length)
+            for at in range(first, last, length):
+                stop = min(at + length, end)
+                own = self._whole_days(at, stop) if at < days_end else deltas[at]
+                yield advance_window(levels, at, stop, own, pools, queues)
 
+    def _between(self, start: int, end: int) -> pl.LazyFrame:
+        return self._minutes.scan(self._minutes.between(start, end)).filter(start <= _MINUTE, end > _MINUTE)
 
-def windows(db: sqlite3.Connection, start: int, end: int, length: int) -> Iterator[Window]:
-    entries = _entries(db)
-    names = pools_of(entries), queues_of(entries)
-    levels: dict[str, int] = {}
-    for _, series, net, *_ in _deltas(db, 0, start):
-        levels[series] = levels.get(series, 0) + net
-    for at in range(start, end, length):
-        stop = min(at + length, end)
-        yield advance_window(levels, at, stop, _deltas(db, at, stop), *names)
+    def _by_window(self, start: int, end: int, length: int) -> defaultdict[int, list[Delta]]:
+        """Each window's changes, by its start. They read as deltas in its last minute."""
+        deltas: defaultdict[int, list[Delta]] = defaultdict(list)
+        if start < end:
+            length = min(length, end - start)
+            at = (_MINUTE - start) // length * length + start
+            sums = summed(self._between(start, end), at, (at.cast(pl.Int128) + length).clip(None, end))
+            for first, series, net, area, entered in sums.collect(engine="streaming").iter_rows():
+                deltas[first].append(Delta(min(first + length, end) - 60, series, net, 0, area, entered))
+        return deltas
 
-
-def _deltas(db: sqlite3.Connection, start: int, end: int) -> Iterator[Delta]:
-    """All that happened in [start, end). A longer span reads as a delta in its last minute."""
-    for span, low, high in _cover(start, end, len(SPANS) - 1):
-        for at, stored in db.execute(
-            "SELECT start, changes FROM history WHERE span = ? AND start >= ? AND start < ?",
-            (span, low, high),
-        ):
-            for series, (net, area, entered) in decode_changes(stored).items():
-                yield Delta(at + span - 60, series, net, 0, area, entered)
-
-
-def _cover(start: int, end: int, level: int) -> list[tuple[int, int, int]]:
-    """[start, end) as runs of whole spans, the longest that fit."""
-    if start >= end:
-        return []
-    span = SPANS[level]
-    low, high = -(-start // span) * span, end // span * span
-    if low >= high:
-        return _cover(start, end, level - 1)
-    return [*_cover(start, low, level - 1), (span, low, high), *_cover(high, end, level - 1)]
+    def _whole_days(self, start: int, end: int) -> Iterator[Delta]:
+        longest = SPANS[-1]
+        low = min(end, -(-start // longest) * longest)
+        high = max(low, end // longest * longest)
+        for span, since, until in ((DAY, start, low), (longest, low, high), (DAY, high, end)):
+            query = "SELECT start, changes FROM history WHERE span = ? AND start >= ? AND start < ?"
+            for at, stored in self._db.execute(query, (span, since, until)):
+                for series, (net, area, entered) in decode_changes(stored).items():
+                    yield Delta(at + span - 60, series, net, 0, area, entered)

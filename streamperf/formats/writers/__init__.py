@@ -1,0 +1,1 @@
+"""Sealed attempts as the lines of other tools' files, a whole batch at a time."""

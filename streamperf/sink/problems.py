@@ -1,0 +1,39 @@
+"""What a folder knows to be wrong with itself, and how to mend it."""
+
+import shlex
+from pathlib import Path
+
+from streamperf.sink.database import FolderState, rebuild_advice
+from streamperf.sink.progress import Problem
+
+
+def problems_of(state: FolderState, folder: Path, with_files: bool = True) -> list[Problem]:
+    found = []
+    if state.rebuilding:
+        message = "The folder is being filled from Kafka, so these books are incomplete"
+        found.append(Problem("rebuilding", message, "Keep the sink running until it has finished."))
+    if state.gaps:
+        message = "Kafka's retention deleted records before the sink read them, so these books are incomplete"
+        found.append(Problem("journal_lost", message, rebuild_advice(folder)))
+    if state.diverged:
+        message = "Kafka no longer has what the sink had read from it, so these books are out of date"
+        found.append(Problem("journal_diverged", message, rebuild_advice(folder)))
+    if state.forgotten:
+        message = (
+            "The folder was filled from a Kafka that had forgotten old jobs, so these books are incomplete"
+        )
+        found.append(
+            Problem(
+                "jobs_forgotten", message, "Restore the folder from a backup, or import those jobs again."
+            )
+        )
+    if with_files and state.altered:
+        message = (
+            f"{' and '.join(state.altered)} changed behind the sink's back, so lines may be missing or double"
+        )
+        found.append(Problem("files_altered", message, rewrite_advice(folder)))
+    return found
+
+
+def rewrite_advice(folder: Path) -> str:
+    return f"Stop the sink, and run `streamperf rebuild --files --out {shlex.quote(str(folder))}`."

@@ -1,0 +1,230 @@
+"""A table as Parquet segments, which never change once they are written.
+
+A commit adds one. Small ones live in `sink.db`, and are merged until there are enough for a file. A row that no
+longer holds is listed as dead until its segment is next written. So one SQLite transaction covers everything.
+"""
+
+import io
+import os
+import sqlite3
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from streamperf.sink.database import Damaged
+from streamperf.sink.files import STORE, sync_path
+
+# A segment becomes a file when its rows take this much memory.
+FILE_BYTES = 24 * 2**20
+# So many small segments of like size become one.
+MERGE_WIDTH = 8
+# A file is written again when more than this share of its rows is dead.
+DEAD_SHARE = 0.1
+# A reader may still be using a file that the sink has replaced.
+KEEP_REPLACED_SECONDS = 86_400
+_ROW_GROUP = 16_384
+
+
+class Layout(NamedTuple):
+    name: str
+    schema: pl.Schema
+    # The earliest and the latest time that a row speaks of.
+    low: pl.Expr
+    high: pl.Expr
+    # Puts merged rows in the order of their time, and may combine them.
+    arrange: Callable[[pl.DataFrame], pl.DataFrame]
+
+
+class Segment(NamedTuple):
+    id: int
+    rows: int
+    # In memory, and as stored.
+    weight: int
+    size: int
+    low: int
+    high: int
+    file: str | None
+
+
+class Table:
+    """A table as it stands in the connection's transaction. Its scans stay valid after that has ended."""
+
+    def __init__(self, db: sqlite3.Connection, folder: Path, layout: Layout) -> None:
+        self._db = db
+        self._store = folder.absolute() / STORE
+        self.layout = layout
+
+    @cached_property
+    def segments(self) -> list[Segment]:
+        """The oldest first."""
+        query = f"SELECT {', '.join(Segment._fields)} FROM segments WHERE name = ? ORDER BY id"
+        return [Segment(*row) for row in self._db.execute(query, [self.layout.name])]
+
+    def between(self, since: float | None, until: float | None) -> list[Segment]:
+        """The segments that may speak of [since, until)."""
+        return [
+            s
+            for s in self.segments
+            if (since is None or s.high >= since) and (until is None or s.low < until)
+        ]
+
+    def scan(self, segments: Sequence[Segment] | None = None) -> pl.LazyFrame:
+        """The live rows of these segments, or of all."""
+        segments = self.segments if segments is None else segments
+        paths = [self._path(segment) for segment in segments if segment.file]
+        inline = [self._data(segment) for segment in segments if not segment.file]
+        scans = [
+            pl.scan_parquet(sources, schema=self.layout.schema, glob=False, hive_partitioning=False)
+            for sources in (paths, inline)
+            if sources
+        ]
+        rows = pl.concat(scans) if scans else pl.LazyFrame(schema=self.layout.schema)
+        dead = [serial for segment in segments for serial in self._dead(segment)]
+        return rows.filter(~pl.col("serial").is_in(pl.Series(dead).implode())) if dead else rows
+
+    def find(self, condition: pl.Expr, segments: Sequence[Segment]) -> pl.DataFrame:
+        """The live rows that meet a condition on narrow columns, with the `segment` of each."""
+        serials = self.scan(segments).filter(condition).select("serial").collect().to_series()
+        # Serials only grow, so few segments have each in their range.
+        spans = self._db.execute("SELECT id, first, last FROM segments WHERE name = ?", [self.layout.name])
+        likely = (
+            {at for at, first, last in spans if serials.is_between(first, last).any()} if len(serials) else ()
+        )
+        found = [
+            self.scan([segment])
+            .filter(pl.col("serial").is_in(serials.implode()))
+            .with_columns(segment=segment.id)
+            for segment in segments
+            if segment.id in likely
+        ]
+        return (
+            pl.concat(found).collect()
+            if found
+            else pl.DataFrame(schema={**self.layout.schema, "segment": int})
+        )
+
+    def add(self, rows: pl.DataFrame) -> None:
+        small = [segment for segment in self.segments if not segment.file]
+        weight, merged = int(rows.estimated_size()), list[Segment]()
+        if weight + sum(segment.weight for segment in small) >= FILE_BYTES:
+            self._replace(small, rows, as_file=True)
+        elif rows.height:
+            while len(like := [s for s in small if s.weight < weight * MERGE_WIDTH]) >= MERGE_WIDTH - 1:
+                merged += like
+                weight += sum(segment.weight for segment in like)
+                small = [segment for segment in small if segment not in like]
+            self._replace(merged, rows, as_file=False)
+
+    def remove(self, rows: Iterable[tuple[int, int]]) -> None:
+        """Rows are given by segment and serial."""
+        rows = list(rows)
+        self._db.executemany("INSERT INTO dead VALUES (?, ?)", rows)
+        touched = {segment for segment, _ in rows}
+        for segment in [segment for segment in self.segments if segment.id in touched]:
+            if len(self._dead(segment)) > segment.rows * DEAD_SHARE:
+                rest = self.scan([segment]).collect()
+                self._drop(segment)
+                if rest.estimated_size() < FILE_BYTES / 2:
+                    self.add(rest)
+                else:
+                    self._write(rest, as_file=True)
+
+    def _replace(self, old: Sequence[Segment], rows: pl.DataFrame, as_file: bool) -> None:
+        if old:
+            rows = pl.concat([self.scan(old).collect(), rows])
+        for segment in old:
+            self._drop(segment)
+        self._write(self.layout.arrange(rows) if old or as_file else rows, as_file)
+
+    def _drop(self, segment: Segment) -> None:
+        for table, key in (("segments", "id"), ("small_segments", "segment"), ("dead", "segment")):
+            self._db.execute(f"DELETE FROM {table} WHERE {key} = ?", [segment.id])
+        if segment.file:
+            self._db.execute("INSERT INTO replaced VALUES (?, ?)", (segment.file, time.time()))
+        self.__dict__.pop("segments", None)
+
+    def _write(self, rows: pl.DataFrame, as_file: bool) -> None:
+        if not rows.height:
+            return
+        layout, buffer = self.layout, io.BytesIO()
+        rows.write_parquet(buffer, compression_level=1, row_group_size=_ROW_GROUP, statistics=as_file)
+        data = buffer.getvalue()
+        file = f"{layout.name}-{uuid.uuid4().hex}.parquet" if as_file else None
+        if file:
+            self._store.mkdir(exist_ok=True)
+            (self._store / file).write_bytes(data)
+            for path in (self._store / file, self._store, self._store.parent):
+                sync_path(path)
+        low, high = rows.select(low=layout.low.min(), high=layout.high.max()).row(0)
+        serials = rows.get_column("serial", default=pl.Series([0]))
+        added = self._db.execute(
+            "INSERT INTO segments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                layout.name,
+                rows.height,
+                rows.estimated_size(),
+                len(data),
+                low,
+                high,
+                file,
+                serials.min(),
+                serials.max(),
+            ),
+        )
+        if not file:
+            self._db.execute("INSERT INTO small_segments VALUES (?, ?)", (added.lastrowid, data))
+        self.__dict__.pop("segments", None)
+
+    def _dead(self, segment: Segment) -> list[int]:
+        return [
+            serial
+            for (serial,) in self._db.execute("SELECT serial FROM dead WHERE segment = ?", [segment.id])
+        ]
+
+    def _data(self, segment: Segment) -> bytes:
+        query = "SELECT data FROM small_segments WHERE segment = ?"
+        return bytes(self._db.execute(query, [segment.id]).fetchone()[0])
+
+    def _path(self, segment: Segment) -> Path:
+        return _intact(self._store / str(segment.file), segment.size)
+
+
+def in_groups(segments: Iterable[Segment], rows: int, growth: int = 1) -> Iterator[list[Segment]]:
+    """Runs of segments that have at least `rows` rows, a number that grows by `growth` with each."""
+    group: list[Segment] = []
+    for segment in segments:
+        group.append(segment)
+        if sum(member.rows for member in group) >= rows:
+            yield group
+            group, rows = [], rows * growth
+    if group:
+        yield group
+
+
+def files_in_use(db: sqlite3.Connection, folder: Path) -> list[Path]:
+    """Raises Damaged if one is missing or was cut."""
+    named = db.execute("SELECT file, size FROM segments WHERE file NOTNULL")
+    return [_intact(folder / STORE / file, size) for file, size in named]
+
+
+def sweep(db: sqlite3.Connection, folder: Path) -> None:
+    """Delete the files that an interrupted commit left, and those that were replaced long enough ago."""
+    db.execute("DELETE FROM replaced WHERE time < ?", [time.time() - KEEP_REPLACED_SECONDS])
+    kept = {file for (file,) in db.execute("SELECT file FROM segments UNION SELECT file FROM replaced")}
+    for path in (folder / STORE).glob("*.parquet"):
+        if path.name not in kept:
+            path.unlink()
+
+
+def _intact(path: Path, size: int) -> Path:
+    try:
+        if os.stat(path).st_size == size:
+            return path
+    except FileNotFoundError:
+        raise Damaged(path.parent.parent, f"{STORE}/{path.name} is missing") from None
+    raise Damaged(path.parent.parent, f"{STORE}/{path.name} is not as the sink wrote it")
