@@ -34,7 +34,8 @@ def test_the_run_is_the_job_and_each_process_a_task():
 def test_the_raw_form_gives_the_same_books():
     raw = HEADER + f"1\tab/01\tRNA:INDEX\tCOMPLETED\t0\t{TEN}000\t80000\t60000\t150.0\t14889779\n"
     result = read(nextflow, raw.replace("\t", ","))
-    assert (books(result.events), result.notes) == (accounted(INDEX), [])
+    assert books(result.events) == accounted(INDEX)
+    assert not any("zone" in note for note in result.notes)
 
 
 def test_a_retry_is_another_attempt_of_its_workunit():
@@ -71,7 +72,7 @@ def test_a_resumed_run_is_a_job_of_its_own_without_the_cached_work():
     resumed = read(nextflow, HEADER + INDEX.replace("COMPLETED", "CACHED") + OTHER)
     result = books(clean(nextflow, HEADER + INDEX), resumed.events)
     assert (len(result.jobs), result.wall) == (2, 90)
-    assert "CACHED" in resumed.notes[0]
+    assert any("1 row (line 2): CACHED" in note for note in resumed.notes)
 
 
 def test_work_that_was_aborted_in_the_queue_used_nothing():

@@ -90,21 +90,19 @@ class Run:
         """A new run is named after its first row, which stays while the file grows."""
         self._recalled = True
         ids = [f"{self._source}:{xxh3_64_hexdigest(_fingerprint(row))[:12]}" for row in rows]
+        held = set()
         if self._options.recall is not None:
             for known in self._options.recall(self._source, {self.job, *ids}):
+                held.add(known.job)
                 attrs = known.attrs or {}
                 label = attrs.get("x_hash") or attrs.get("name") or known.task
                 self._places[label, known.attempt] = known.job, known.rank
         votes = Counter(place[0] for row in rows if (place := self._places.get(_key(row))))
-        # The first release made two jobs of one run in two orders. Each then stays as it is.
-        own = ids[0] if ids and ids[0] in votes else None
         # Without a hash, two runs may have a namesake that was submitted in the same millisecond.
-        convincing = [
-            job
-            for job, count in votes.most_common(1)
-            if count > 1 or len(rows) == 1 or "hash" in rows[0].cells
-        ]
-        self.job = self.job or own or (convincing or ids)[0]
+        enough = 1 if len(rows) < 2 or "hash" in rows[0].cells else 2
+        known_as = [job for job, count in votes.most_common(1) if count >= enough]
+        # The first release made two jobs of one run in two orders. Each then stays as it is.
+        self.job = self.job or (ids[0] if ids[0] in held else (known_as or ids)[0])
         self._options.kept.setdefault("job", self.job)
         if self._options.following:
             self._options.note(_HOW_TO_END)
@@ -114,7 +112,7 @@ class Run:
             "name": row.task.partition(":")[0] if ":" in row.task else "nextflow",
             "source": self._source,
         }
-        submit = JobSubmit(time=row.queued, job=self.job, attrs=attrs)
+        submit = JobSubmit(time=row.queued, job=self.job, attrs=attrs, open=going_on)
         return versioned(submit, earliest(row.queued, 1 if going_on else 2))
 
     def _events(self, row: Execution) -> list[Event]:
