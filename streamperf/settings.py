@@ -99,6 +99,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
     out: Annotated[str, Meta(description="The sink's folder.")] = ""
     http_token: Annotated[str, Meta(description="The bearer token that `serve` asks for.")] = ""
+    collected: Annotated[
+        bool, Meta(description="A collector books the scheduler's jobs, so `exec` inside one only measures.")
+    ] = False
+    collected_source: Annotated[str, Meta(description="That collector's `--source`, if it has one.")] = ""
     spool_dir: Annotated[
         str,
         Meta(

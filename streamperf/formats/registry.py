@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from streamperf.formats.reading import Format
 
 # In the order in which they are tried. A GWF row starts as an SWF row does, so it comes first.
-FORMATS = ("events", "gwf", "swf", "sge", "pbs", "lsf", "awe", "nextflow", "sacct")
-_MODULES = {"sacct": "slurm.sacct"}
+FORMATS = ("sacct-json", "events", "gwf", "swf", "sge", "pbs", "lsf", "awe", "nextflow", "sacct")
+_MODULES = {"sacct": "slurm.sacct", "sacct-json": "slurm.sacct_json"}
 
 
 def load_format(name: str) -> "Format":

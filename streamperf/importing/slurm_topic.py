@@ -12,17 +12,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
 from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError
 
 from streamperf.errors import InvalidEvent, StreamperfError
-from streamperf.formats.slurm.jobcomp import message_events
+from streamperf.formats.slurm.jobcomp import cluster_of, message_events
 from streamperf.health import Vitals
 from streamperf.importing.batches import Batch
 from streamperf.importing.checking import check_events
 from streamperf.importing.publishing import batch_records
 from streamperf.kafka.connection import BrokerUnreachable, open_consumer, open_producer
-from streamperf.kafka.records import send_records
+from streamperf.kafka.records import read_to_end, send_records
 from streamperf.kafka.stopping import run_until_stopped
 from streamperf.kafka.topics import TOPICS, ensure_topics
 from streamperf.model.intake import OverLimit, Refusal
@@ -61,6 +61,10 @@ async def run_bridge(settings: Settings, feed: SlurmFeed, health: str | None = N
     await run_until_stopped(_Bridge(settings, feed, vitals, stop).run(), stop, _GRACE_SECONDS)
 
 
+def _cluster_named(messages: Sequence[ConsumerRecord]) -> str | None:
+    return next(filter(None, (cluster_of(message.value or b"") for message in messages)), None)
+
+
 class _Bridge:
     def __init__(self, settings: Settings, feed: SlurmFeed, vitals: Vitals, stop: asyncio.Event) -> None:
         self._settings = settings
@@ -68,6 +72,7 @@ class _Bridge:
         self._vitals = vitals
         self._stop = stop
         self._status = ""
+        self._clusters: dict[str, str] = {}
 
     async def run(self) -> None:
         while not self._stop.is_set():
@@ -113,9 +118,10 @@ class _Bridge:
         if not polled:
             return
         batch = Batch()
-        for messages in polled.values():
+        for place, messages in polled.items():
+            cluster = self._feed.source or await self._cluster(consumer, place.topic, messages)
             for message in messages:
-                self._translate(message, batch)
+                self._translate(message, cluster, batch)
         async with asyncio.timeout(self._settings.stall_timeout / 2):
             await send_records(producer, self._settings, batch_records(batch, self._settings, partitions))
             # After a rebalance, the partitions' new owner reads these messages again.
@@ -128,10 +134,33 @@ class _Bridge:
                 *(len(batch.rejected), first.source, first.partition, first.offset, printable(first.reason)),
             )
 
-    def _translate(self, message: ConsumerRecord, batch: Batch) -> None:
+    async def _cluster(
+        self, consumer: AIOKafkaConsumer, topic: str, messages: Sequence[ConsumerRecord]
+    ) -> str:
+        """For the messages that name none: what the topic's others say, else its name, which is the default."""
+        if named := _cluster_named(messages):
+            self._clusters[topic] = named
+        elif topic not in self._clusters:
+            places = [TopicPartition(topic, number) for number in consumer.partitions_for_topic(topic)]
+            named = _cluster_named(await self._latest(places))
+            self._clusters[topic] = named or topic.removesuffix("-job-start")
+        return self._clusters[topic]
+
+    async def _latest(self, places: list[TopicPartition]) -> list[ConsumerRecord]:
+        async with (
+            open_consumer(self._settings, auto_offset_reset="earliest") as consumer,
+            asyncio.timeout(self._settings.stall_timeout / 2),
+        ):
+            consumer.assign(places)
+            ends = await consumer.end_offsets(places)
+            for place, end in ends.items():
+                consumer.seek(place, max(0, end - _BATCH_MESSAGES))
+            return [record async for records in read_to_end(consumer, ends) for record in records]
+
+    def _translate(self, message: ConsumerRecord, cluster: str, batch: Batch) -> None:
         data = message.value or b""
         try:
-            batch.events += check_events(message_events(data, self._feed.source))
+            batch.events += check_events(message_events(data, self._feed.source, cluster))
         except InvalidEvent as error:
             refusal = Refusal("limit" if isinstance(error, OverLimit) else "invalid", printable(error), data)
             batch.rejected.append(

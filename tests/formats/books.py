@@ -44,10 +44,12 @@ def books(*imports):
             for checkpoint in cluster.end_input(time.time()):
                 entry = checkpoint.journal
                 assert entry.rejected == []
+                jobs = {name: job for name, job in jobs.items() if name not in entry.retracted}
+                attempts = {key: one for key, one in attempts.items() if key[0] not in entry.retracted}
                 for job in (decode_record(data, JobPerf) for data in entry.jobs):
                     jobs[job.id] = msgspec.structs.replace(job, revision=0)
                 for key in entry.withdrawn:
-                    attempts.pop(tuple(key), None)
+                    attempts.pop(tuple(key)[:4], None)
                 for one in (decode_record(data, AttemptRecord) for data in entry.attempts):
                     attempts[one.job, one.task, one.rank, one.attempt] = msgspec.structs.replace(
                         one, revision=0

@@ -86,6 +86,7 @@ def command(
 
     Its streams, signals and exit status pass through. Under Slurm or Grid Engine the job, rank, cores, queue and
     account come from the environment. With no broker, the events are spooled and the command runs all the same.
+    With the setting `collected`, it only adds its measurements to the scheduler's job.
     """
     import logging
 
@@ -100,6 +101,16 @@ def command(
         )
     if quiet:
         logging.disable()
+    only_measure = False
+    if settings.collected and found.job is not None:
+        from streamperf.client.measure.collected import collected_work
+
+        # The collector bills the cores.
+        cores = cores or 0
+        if job in (None, found.job, os.environ.get("SLURM_JOB_ID")):
+            if (work := collected_work(os.environ, settings.collected_source)) is None:
+                os.execvp(argv[0], argv)
+            (job, task, rank), only_measure = work, True
     try:
         checkout = describe(
             argv,
@@ -113,4 +124,4 @@ def command(
         )
     except InvalidEvent as error:
         raise click.UsageError(str(error)) from None
-    exit_like(run(argv, checkout, settings, inputs, outputs))
+    exit_like(run(argv, checkout, settings, inputs, outputs, only_measure))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from streamperf.client.measure.attempt import as_text
+from streamperf.client.measure.slurm_job import ask_controller, is_batch_script
 
 # Slurm numbers its own steps, such as the batch script, from here up.
 _FIRST_SPECIAL_STEP = 0xFFFFFFF0
@@ -26,19 +27,24 @@ class Allocation(NamedTuple):
 def find_allocation(environment: Mapping[str, str]) -> Allocation:
     variables = {name: as_text(value) for name, value in environment.items() if value}
     if "SLURM_JOB_ID" in variables:
-        return _slurm(variables)
+        return _slurm(variables, environment)
     # Many programs set a JOB_ID.
     if "JOB_ID" in variables and any(name.startswith("SGE_") or name == "NSLOTS" for name in variables):
         return _grid_engine(variables)
     return Allocation()
 
 
-def _slurm(variables: Mapping[str, str]) -> Allocation:
+def _slurm(variables: Mapping[str, str], environment: Mapping[str, str]) -> Allocation:
     def number(name: str) -> int | None:
         return _number(variables.get("SLURM_" + name))
 
     job = variables.get("SLURM_ARRAY_JOB_ID", variables["SLURM_JOB_ID"])
     index, step = number("ARRAY_TASK_ID"), number("STEP_ID")
+    # A job that was submitted from an array's element, or from a step, has that one's variables.
+    if job != variables["SLURM_JOB_ID"] and (told := ask_controller(environment)) and told.element is None:
+        job, index = variables["SLURM_JOB_ID"], None
+    if step is not None and is_batch_script(variables):
+        step = None
     attrs = _present(
         job_number=job,
         task_number=index,

@@ -11,7 +11,7 @@ from streamperf.client.measure.attempt import as_text, file_sizes, next_attempt,
 from streamperf.client.measure.process import Command
 from streamperf.client.measure.tree import TreeMeter
 from streamperf.client.publish.publisher import Publisher
-from streamperf.model.events import WorkCheckout
+from streamperf.model.events import WorkCheckout, WorkMeasure
 from streamperf.model.intake import check_event
 from streamperf.settings import Settings
 
@@ -45,16 +45,21 @@ def run(
     settings: Settings,
     inputs: Sequence[str] = (),
     outputs: Sequence[str] = (),
+    only_measure: bool = False,
 ) -> int:
-    """Run the command, report it, and return its wait status."""
+    """Run the command, report it, and return its wait status.
+
+    With `only_measure`, someone else reports the workunit's attempt, and the command is one step of it.
+    """
     publisher = Publisher(settings=settings, timeout=PATIENCE_SECONDS)
     key = (checkout.job, checkout.task, checkout.rank, checkout.attempt)
-    heartbeat = checkout.heartbeat or float("inf")
+    heartbeat = checkout.heartbeat if checkout.heartbeat and not only_measure else float("inf")
     size_infile = file_sizes(inputs)
     meter = TreeMeter()
     checkout.time, started = time.time(), time.monotonic()
     command = Command(argv)
-    publisher.publish(checkout)
+    if not only_measure:
+        publisher.publish(checkout)
     next_beat = started + heartbeat
     while (wait_status := meter.reap(command.pid)) is None:
         if time.monotonic() >= meter.next_sample:
@@ -66,17 +71,22 @@ def run(
     ended, wallclock = time.time(), time.monotonic() - started
     command.probe.close()
     usage, peak = meter.stop()
-    publisher.work_deliver(
-        *key,
-        time=ended,
-        wallclock=wallclock,
-        runtime=wallclock,
-        usage=usage,
-        max_mem_usage=peak,
-        size_infile=size_infile,
-        size_outfile=file_sizes(outputs),
-        **_outcome(wait_status),
-    )
+    measured: dict[str, Any] = {
+        "time": ended,
+        "runtime": wallclock,
+        "usage": usage,
+        "max_mem_usage": peak,
+        "size_infile": size_infile,
+        "size_outfile": file_sizes(outputs),
+    }
+    job, task, rank, attempt = key
+    if only_measure:
+        step = f"{checkout.client_id[:200]}:{command.pid}"
+        publisher.publish(WorkMeasure(job=job, task=task, rank=rank, step=step, **measured))
+    else:
+        publisher.work_deliver(
+            job, task, rank, attempt, wallclock=wallclock, **measured, **_outcome(wait_status)
+        )
     publisher.close()
     return wait_status
 

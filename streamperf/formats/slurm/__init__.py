@@ -1,1 +1,1 @@
-"""What `sacct` and the jobcomp/kafka plugin share, so that both tell of one job with the same events."""
+"""Slurm's outputs. `sacct`, `squeue` and the jobcomp/kafka plugin all tell of one job with the same events."""

@@ -17,6 +17,8 @@ _STATE = re.compile(r"([A-Z][A-Z_]+)(?: BY -?\w+)?\+?")
 _EXIT_CODE = re.compile(r"(\d{1,9})(?::(\d{1,3}))?", re.ASCII)
 _HOST = re.compile(r"(?:[^,\[\]]|\[[^\[\]]+\])+")
 _HOST_LIST = re.compile(r"(?:[\w.,-]|\[[\d,x-]+\])+", re.ASCII)
+_PARENTHESES = re.compile(r"\([^()]*\)")
+_COUNT = re.compile(r"\d+[KMGT]?", re.ASCII)
 _BRACKETS = re.compile(r"\[([^\]]+)\]")
 # Slurm before 17.11 prints a request per core with this flag still set.
 _PER_CORE_FLAG = 2**31 * MEBIBYTE
@@ -144,6 +146,37 @@ def trackable(text: str) -> dict[str, float]:
         if not (name and equals):
             raise ValueError("a list such as cpu=8,mem=24G")
         amounts[name] = units.size(amount, bare=MEBIBYTE if name == "mem" else 1)
+    return amounts
+
+
+def generic(text: str) -> dict[str, float]:
+    """`gpu:a100:4(S:0-1),mps:400` as `trackable` gives it."""
+    amounts: dict[str, float] = {}
+    for item in filter(None, _PARENTHESES.sub("", text).split(",")):
+        # Old databases have a number for the name "gpu".
+        name, *rest = item.replace("7696487:", "gpu:").removeprefix("gres/").removeprefix("gres:").split(":")
+        count = quantity(rest.pop()) if rest and _COUNT.fullmatch(rest[-1]) else 1
+        if not name.isidentifier() and not name.isdigit():
+            raise ValueError("a list such as gpu:a100:2")
+        key = ":".join([f"gres/{name}", *(part for part in rest if part != "no_consume")])
+        amounts[key] = amounts.get(key, 0) + count
+    for key, amount in list(amounts.items()):
+        if (kind := key.partition(":")[0]) != key:
+            amounts[kind] = amounts.get(kind, 0) + amount
+    return amounts
+
+
+def used(text: str) -> dict[str, float]:
+    """Of `cpu=00:38:00,energy=0,mem=2G`, the seconds of CPU and the bytes of memory and of I/O."""
+    amounts: dict[str, float] = {}
+    for item in text.split(","):
+        name, equals, amount = item.partition("=")
+        if not equals:
+            raise ValueError("a list such as cpu=00:38:00,mem=2G")
+        if name == "cpu":
+            amounts[name] = units.clock_duration(amount)
+        elif name in ("mem", "vmem", "fs/disk", "pages"):
+            amounts[name] = units.size(amount)
     return amounts
 
 

@@ -10,7 +10,7 @@ import msgspec
 from streamperf.errors import InvalidEvent
 from streamperf.formats.localtime import moment
 from streamperf.formats.slurm import fields
-from streamperf.formats.slurm.runs import DEFAULT_SOURCE, WAITING, Run, job_name, run_events
+from streamperf.formats.slurm.runs import DEFAULT_SOURCE, WAITING, Run, describing, job_name, run_events
 from streamperf.model.events import Event
 from streamperf.model.limits import Count
 
@@ -20,9 +20,14 @@ T = TypeVar("T")
 _UNSET = (0xFFFFFFFE, 0xFFFFFFFF)
 
 
-class _Message(msgspec.Struct, rename={"submit": "@submit", "start": "@start", "end": "@end"}):
+_TIMES = ("submit", "eligible", "start", "end")
+
+
+class _Message(msgspec.Struct, rename={key: f"@{key}" for key in (*_TIMES, "queue_wait")}):
     jobid: Count
     submit: str | None = None
+    eligible: str | None = None
+    queue_wait: int | None = None
     start: str | None = None
     end: str | None = None
     elapsed: int | None = None
@@ -52,12 +57,14 @@ class _Message(msgspec.Struct, rename={"submit": "@submit", "start": "@start", "
     tres_alloc: str | None = None
 
 
-def message_events(data: bytes, source: str | None = None) -> list[Event]:
-    """The events of one message, which depend on nothing but its content. Raises InvalidEvent."""
+def message_events(data: bytes, source: str | None = None, cluster: str = DEFAULT_SOURCE) -> list[Event]:
+    """The events of one message. Raises InvalidEvent.
+
+    `cluster` is for a message that names none, as for a user with no association.
+    """
     try:
-        # Some releases end the text with a NUL, and a job's name or script may be in any encoding.
-        parsed = json.loads(data.rstrip(b"\0").decode(errors="replace"), strict=False)
-        run = _run(msgspec.convert(parsed, _Message, strict=False), source)
+        message = _decoded(data)
+        run = _run(message, source or message.cluster or cluster)
         return run_events(run, job_name(run))
     except (ValueError, RecursionError) as error:
         raise InvalidEvent(
@@ -65,10 +72,21 @@ def message_events(data: bytes, source: str | None = None) -> list[Event]:
         ) from None
 
 
-def _run(message: _Message, source: str | None) -> Run:
-    submit, start, end = (
-        _field(f"@{key}", getattr(message, key), _utc) for key in ("submit", "start", "end")
-    )
+def cluster_of(data: bytes) -> str | None:
+    try:
+        return _decoded(data).cluster or None
+    except (ValueError, RecursionError):
+        return None
+
+
+def _decoded(data: bytes) -> _Message:
+    # Some releases end the text with a NUL, and a job's name or script may be in any encoding.
+    parsed = json.loads(data.rstrip(b"\0").decode(errors="replace"), strict=False)
+    return msgspec.convert(parsed, _Message, strict=False)
+
+
+def _run(message: _Message, source: str) -> Run:
+    submit, eligible, start, end = (_field(f"@{key}", getattr(message, key), _utc) for key in _TIMES)
     state = _field("state", message.state, fields.state)
     nodes = _field("nodes", message.nodes, fields.node_list) or ()
     if end is None:
@@ -86,8 +104,11 @@ def _run(message: _Message, source: str | None) -> Run:
     if start is not None and end is not None and message.elapsed is not None:
         # After a resize, `elapsed` still counts from the first start.
         elapsed = float(max(0, min(message.elapsed, end - start)))
+    if start is not None and _was_resized(message, eligible, start, end):
+        # As in the database, so that both give the job one id.
+        submit = eligible = start
     return Run(
-        source=source or message.cluster or DEFAULT_SOURCE,
+        source=source,
         id=_job_id(message),
         state=state,
         submit=submit,
@@ -99,8 +120,22 @@ def _run(message: _Message, source: str | None) -> Run:
         nodes=nodes,
         allocated=_field("tres_alloc", message.tres_alloc, fields.trackable) or {},
         attrs=_attrs(message),
-        accounted=False,
+        eligible=eligible,
+        raw_id=message.jobid,
+        told_by="plugin",
     )
+
+
+def _was_resized(message: _Message, eligible: float | None, start: float, end: float | None) -> bool:
+    """`@start` is then the resize, while `@queue_wait` and `elapsed` still go by the first start."""
+    if end is None:
+        return False
+    if message.state == "RESIZING":
+        # Its `elapsed` is the time limit.
+        return (
+            eligible is not None and message.queue_wait is not None and eligible + message.queue_wait < start
+        )
+    return (message.elapsed or 0) > end - start
 
 
 def _job_id(message: _Message) -> fields.JobId:
@@ -120,16 +155,15 @@ def _attrs(message: _Message) -> dict[str, object]:
         "group": message.groupname or message.group_id,
         "account": message.account,
         "project": message.wc_key and message.wc_key.lstrip("*"),
-        "queue": message.partition,
         "partition": message.partition,
         "site": message.cluster,
         "priority": message.priority,
         "req_cores": requested.get("cpu"),
         "req_time": message.time_limit,
         "req_memory": requested.get("mem"),
-        "x_qos": message.qos,
+        "qos": message.qos,
     }
-    return {key: value for key, value in attrs.items() if value not in (None, "")}
+    return describing(attrs)
 
 
 def _field(name: str, text: str | None, parse: Callable[[str], T]) -> T | None:

@@ -2,34 +2,35 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
-from xxhash import xxh3_64_intdigest
 
-from streamperf.formats.versions import earliest
-from streamperf.importing.collect.scheduler import RECORDED, Listing, Unit
+from streamperf.importing.collect import conclusions
+from streamperf.importing.collect.conclusions import NEWS_BITS, digest_of
+from streamperf.importing.collect.missing import Gone, Missing, Running
+from streamperf.importing.collect.scheduler import Listing, Unit
 from streamperf.model import events as ev
-from streamperf.model.codec import encode_msgpack
 
-# A missing record is asked for ever more rarely, and not after this long.
-RECORD_WAIT = 3600.0
-VANISHED = "left the scheduler's queue with no record"
-_NEWS_BITS = 28
-_DIGEST_BITS = 4
+# Shared by all jobs that have nothing to put in a map, and never changed.
+NOTHING: Any = {}
 
 
-class Running(Struct, frozen=True, gc=False):
+class Ran(NamedTuple):
+    """A workunit's last run that ended."""
+
     attempt: int
-    start: float
-    suspended: bool = False
-    # Of the checkout that was published. 0 for one that was found in the books.
-    digest: int = 0
+    end: float
+    is_requeued: bool = False
 
 
 class OpenJob(Struct, gc=False):
-    waiting: Collection[Unit] = ()
-    running: Mapping[Unit, Running] = {}
+    waiting: Collection[Unit]
+    running: Mapping[Unit, Running]
+    ran: dict[Unit, Ran]
+    # Those whose end the queue has told.
+    ended: Collection[Unit] = ()
     # Of the rows that the above follow from. None has them looked at again.
     rows: int | None = None
     # The submit that stands.
@@ -38,39 +39,35 @@ class OpenJob(Struct, gc=False):
     submit_digest: int = 0
     is_published: bool = True
 
-
-class _Missing(Struct, gc=False):
-    """A workunit that left the queue, or a run that it left behind, until its record is found."""
-
-    since: float
-    last_seen: float
-    # None if it was pending.
-    run: Running | None
-    # Whether the books still have it open.
-    is_open: bool
-    asked: float = 0.0
+    def note_run(self, unit: Unit, ran: Ran) -> None:
+        if self.ran is NOTHING:
+            self.ran = {}
+        if (known := self.ran.get(unit)) is None or (ran.attempt != known.attempt and ran.end >= known.end):
+            self.ran[unit] = ran
+        elif ran.attempt == known.attempt and ran.is_requeued:
+            self.ran[unit] = known._replace(is_requeued=True)
 
 
 class OpenJobs:
     def __init__(self, patience: float) -> None:
         self.listed: dict[str, OpenJob] = {}
-        self._patience = patience
-        self._missing: dict[str, dict[Unit, _Missing]] = {}
-        # The runs that records told of while their workunit was listed, until the queue is seen again.
-        self._recorded: dict[tuple[str, Unit], ev.WorkDeliver] = {}
-        self._canceled: dict[str, tuple[float, set[Unit]]] = {}
+        self.missing = Missing(patience)
 
     def adopt(self, books: Mapping[str, OpenJob]) -> None:
         """Take on what the books have open, whoever opened it."""
         for name, theirs in books.items():
+            theirs.waiting = tuple(unit for unit in theirs.waiting if not self.missing.has(name, unit))
+            if any(self.missing.has(name, unit) for unit in theirs.running):
+                theirs.running = {
+                    u: run for u, run in theirs.running.items() if not self.missing.has(name, u)
+                }
             ours = self.listed.setdefault(name, theirs)
-            if ours is not theirs and (set(ours.waiting), _runs(ours)) != (
-                set(theirs.waiting),
-                _runs(theirs),
-            ):
-                ours.running = {**ours.running, **theirs.running}
-                ours.waiting = {*ours.waiting, *theirs.waiting}.difference(ours.running)
-                ours.rows = None
+            if ours is not theirs and _open(ours) != _open(theirs):
+                # What either has open is looked up if the queue does not list it.
+                theirs.running = {**ours.running, **theirs.running}
+                theirs.waiting = {*ours.waiting, *theirs.waiting}.difference(theirs.running)
+                theirs.ended, theirs.is_published = set(ours.ended).difference(*_open(theirs)), False
+                self.listed[name] = theirs
         for name in self.listed.keys() - books.keys():
             # It may have been retracted, or be on its way. Saying it again is right either way.
             if (job := self.listed[name]).waiting or job.running:
@@ -78,187 +75,128 @@ class OpenJobs:
 
     def update(self, name: str, rows: int, listing: Listing, now: float, before: float) -> list[ev.Event]:
         """`before` is when the queue was last seen."""
-        job = self.listed.get(name) or self.listed.setdefault(name, OpenJob())
-        events: list[ev.Event] = [*_submit(job, listing.submit, now)]
-        waited = set(job.waiting)
-        for unit, since in listing.waiting.items():
-            if unit not in waited or not job.is_published:
-                events.append(_queued(name, unit, since))
-                if run := job.running.get(unit):
-                    events.append(_requeue(name, unit, run.attempt, since if since >= run.start else now))
+        job = self.listed.get(name) or self.listed.setdefault(name, OpenJob((), NOTHING, NOTHING))
+        if back := self.missing.listed_again(name, chain(listing.waiting, listing.running)):
+            job.running = {**job.running, **back}
+        events = [*_submit(job, listing.submit, now), *_waiting(name, job, listing, now)]
         running = {}
         for unit, checkout in listing.running.items():
-            digest = xxh3_64_intdigest(encode_msgpack(checkout))
-            run = running[unit] = Running(checkout.attempt, checkout.time, unit in listing.suspended, digest)
-            known = job.running.get(unit) if job.is_published else None
-            if known is None or known.digest != digest:
-                events.append(checkout)
-            if run.suspended != bool(known and known.attempt == run.attempt and known.suspended):
-                kind = ev.WorkSuspend if run.suspended else ev.WorkResume
-                at = max(run.start, listing.suspended.get(unit) or int(now))
-                events.append(kind(time=at, job=name, task=unit.task, rank=unit.rank, attempt=run.attempt))
+            running[unit] = _run(job, unit, checkout, listing, now, events)
+        ended = set(job.ended).difference(listing.waiting, listing.running)
+        self._note_leavers(name, job, listing, now, before)
         for unit, told in listing.ended.items():
-            if unit in waited or unit in job.running:
+            if told and not (unit in ended or unit in listing.waiting or unit in listing.running):
+                ended.add(unit)
                 events += told
-        self._leave(name, job, listing, now, before)
-        job.waiting, job.running, job.rows = tuple(listing.waiting), running or _NONE, rows
-        job.is_published = True
+                self._await_record(name, job, unit, told, Gone(now, before, is_open=False))
+        job.waiting, job.running, job.ended = tuple(listing.waiting), running or NOTHING, tuple(ended)
+        job.rows, job.is_published = rows, True
         return events
 
     def drop(self, name: str, now: float, before: float) -> None:
         """The queue no longer lists the job."""
-        self._leave(name, self.listed.pop(name), Listing(), now, before)
-
-    def confirm(self) -> Iterator[ev.Event]:
-        """After a look at the queue: a workunit that is pending after its run was recorded was requeued."""
-        recorded, self._recorded = self._recorded, {}
-        waiting = {name: set(self.listed[name].waiting) for name, _ in recorded if name in self.listed}
-        for (name, unit), deliver in recorded.items():
-            if unit in waiting.get(name, ()):
-                yield _requeue(name, unit, deliver.attempt, deliver.time)
-            else:
-                self._settle(name, unit, deliver.attempt)
+        self._note_leavers(name, self.listed.pop(name), Listing(), now, before)
 
     def observe(self, events: Iterable[ev.Event]) -> list[ev.Event]:
         """Take note of what the scheduler's records say. Returns what they prove us wrong in."""
         corrections: list[ev.Event] = []
         for event in events:
-            if isinstance(event, ev.WorkDeliver):
-                name, unit = event.job, Unit(event.task, event.rank)
-                self._settle(name, unit, event.attempt)
-                known = self._recorded.get((name, unit))
-                if name in self.listed and (known is None or known.attempt <= event.attempt):
-                    self._recorded[name, unit] = event
-                if name in self._canceled and unit in self._canceled[name][1]:
-                    status = event.status or ("failed" if event.exit_status else "finished")
-                    corrections.append(_done(name, unit, event.time, status, RECORDED + int(event.time)))
+            if isinstance(event, ev.WorkDeliver | ev.WorkRequeue):
+                if isinstance(event, ev.WorkDeliver):
+                    corrections += self.missing.delivered(event)
+                if job := self.listed.get(event.job):
+                    ran = Ran(event.attempt, event.time, isinstance(event, ev.WorkRequeue))
+                    job.note_run(Unit(event.task, event.rank), ran)
+                    if job.waiting:
+                        # If it is still pending at the next poll, it was requeued.
+                        job.rows = None
             elif isinstance(event, ev.WorkDone):
-                self._settle(event.job, Unit(event.task, event.rank), None)
+                self.missing.ended(event.job, Unit(event.task, event.rank))
             elif isinstance(event, ev.JobEnd):
-                for unit in list(self._missing.get(event.job, ())):
-                    self._settle(event.job, unit, None)
+                self.missing.ended(event.job, None)
             elif isinstance(event, ev.JobSubmit):
                 job = self.listed.get(event.job)
-                if job is not None and event.version >> _NEWS_BITS > job.submit_version >> _NEWS_BITS:
+                if job is not None and event.version >> NEWS_BITS > job.submit_version >> NEWS_BITS:
                     job.submitted, job.submit_version, job.rows = event.time, event.version, None
         return corrections
 
-    def to_look_up(self, now: float) -> dict[str, Collection[Unit]]:
-        return {
-            name: list(units)
-            for name, units in self._missing.items()
-            if any(
-                gone.is_open or now - gone.asked >= (gone.asked - gone.since) / 2 for gone in units.values()
-            )
-        }
-
-    def give_up(self, asked: Iterable[str], unfinished: Collection[str], now: float) -> Iterator[ev.Event]:
-        """After a look-up that succeeded: end what has no record, and will not get one."""
-        for name in asked:
-            for unit, gone in list(self._missing.get(name, {}).items()):
-                gone.asked = now
-                # The records of a job that is still listed may go on naming elements that were canceled.
-                is_certain = gone.run is None and (name in self.listed or name not in unfinished)
-                if gone.is_open and (is_certain or now - gone.since >= self._patience):
-                    gone.is_open = False
-                    if gone.run is not None:
-                        yield _vanished(name, unit, gone.run, gone.last_seen)
-                    else:
-                        self._canceled.setdefault(name, (now, set()))[1].add(unit)
-                        yield _done(name, unit, int(gone.since), "canceled", RECORDED - 1 - int(gone.since))
-                if not gone.is_open and (is_certain or now - gone.since > RECORD_WAIT):
-                    self._forget(name, unit)
-        self._canceled = {name: kept for name, kept in self._canceled.items() if now - kept[0] < RECORD_WAIT}
-
-    def awaited_since(self) -> float | None:
-        """From when on the records are not known to be whole."""
-        missing = chain.from_iterable(units.values() for units in self._missing.values())
-        return min((gone.last_seen for gone in missing if gone.last_seen), default=None)
-
-    def _leave(self, name: str, job: OpenJob, listing: Listing, now: float, before: float) -> None:
-        """Note what was open and is not listed so any more."""
-        missing = self._missing.pop(name, {})
-        if missing:
-            for unit in chain(listing.waiting, listing.running):
-                if unit in missing and missing[unit].is_open:
-                    del missing[unit]
+    def _note_leavers(self, name: str, job: OpenJob, listing: Listing, now: float, before: float) -> None:
         for unit in job.waiting:
             if unit not in listing.waiting and unit not in listing.running:
-                missing[unit] = _Missing(now, before, None, not listing.ended.get(unit))
+                ran = job.ran.get(unit)
+                if ran is None or ran.is_requeued:
+                    self.missing.add(name, unit, Gone(now, before, True, after=ran.end if ran else -1.0))
         for unit, run in job.running.items():
-            successor = listing.running.get(unit)
-            if successor is None or successor.attempt != run.attempt:
-                is_open = successor is None and unit not in listing.waiting and not listing.ended.get(unit)
-                missing[unit] = _Missing(now, before, run, is_open)
-        if missing:
-            self._missing[name] = missing
+            successor, ran = listing.running.get(unit), job.ran.get(unit)
+            is_recorded = ran is not None and not ran.is_requeued and _is_record_of(ran, run)
+            if (successor is None or successor.attempt != run.attempt) and not is_recorded:
+                is_open = successor is None and unit not in listing.waiting
+                self.missing.add(name, unit, Gone(now, before, is_open, run))
 
-    def _settle(self, name: str, unit: Unit, attempt: int | None) -> None:
-        """The records have this attempt, or with None the workunit's end."""
-        gone = self._missing.get(name, {}).get(unit)
-        if gone and (attempt is None or gone.run is None or attempt >= gone.run.attempt):
-            self._forget(name, unit)
-
-    def _forget(self, name: str, unit: Unit) -> None:
-        del self._missing[name][unit]
-        if not self._missing[name]:
-            del self._missing[name]
-
-
-_NONE: Mapping[Unit, Running] = {}
+    def _await_record(
+        self, name: str, job: OpenJob, unit: Unit, told: Iterable[ev.Event], gone: Gone
+    ) -> None:
+        """The queue has ended the workunit, but only the records know what it used."""
+        for event in told:
+            if isinstance(event, ev.WorkDeliver):
+                if (ran := job.ran.get(unit)) is not None and ran.attempt == event.attempt:
+                    return
+                gone.run = job.running.get(unit) or Running(event.attempt, event.time)
+                job.note_run(unit, Ran(event.attempt, event.time))
+        self.missing.add(name, unit, gone)
 
 
-def _runs(job: OpenJob) -> dict[Unit, tuple[int, bool]]:
-    return {unit: (run.attempt, run.suspended) for unit, run in job.running.items()}
+def _is_record_of(ran: Ran, run: Running) -> bool:
+    return ran.attempt == run.attempt or ran.end > run.start
 
 
-def _submit(job: OpenJob, submit: ev.JobSubmit | None, now: float) -> Iterator[ev.JobSubmit]:
-    """What a queue says of a job changes, so the latest telling gets the highest version."""
+def _open(job: OpenJob) -> tuple[set[Unit], dict[Unit, tuple[int, bool]]]:
+    return set(job.waiting), {unit: (run.attempt, run.is_suspended) for unit, run in job.running.items()}
+
+
+def _submit(job: OpenJob, submit: ev.JobSubmit | None, now: float) -> Iterator[ev.Event]:
     if submit is None:
         return
-    precedence = submit.version >> _NEWS_BITS
-    if job.submit_version >> _NEWS_BITS > precedence:
-        # A requeue moved the submit time, and the first one stands.
+    precedence = submit.version >> NEWS_BITS
+    if job.submit_version >> NEWS_BITS > precedence:
         if job.submitted >= submit.time:
             return
-        submit, precedence = replace(submit, time=job.submitted), job.submit_version >> _NEWS_BITS
-    digest = xxh3_64_intdigest(encode_msgpack(replace(submit, version=precedence)))
-    if digest != job.submit_digest:
-        top = 1 << _NEWS_BITS - _DIGEST_BITS
-        news = max(top // 2 + int(now - submit.time), top // 2)
-        if job.submit_version >> _NEWS_BITS == precedence:
-            news = max(news, (job.submit_version >> _DIGEST_BITS) % top + 1)
-        version = precedence << _NEWS_BITS | min(news, top - 1) << _DIGEST_BITS | digest % 2**_DIGEST_BITS
-        job.submitted, job.submit_version, job.submit_digest = submit.time, version, digest
-        yield replace(submit, version=version)
+        # A requeue moved the submit time, and the first one stands.
+        submit, precedence = replace(submit, time=job.submitted), job.submit_version >> NEWS_BITS
+    submit = replace(submit, version=precedence << NEWS_BITS)
+    if (digest := digest_of(submit)) != job.submit_digest:
+        submit = conclusions.latest_submit(submit, digest, now, job.submit_version)
+        job.submitted, job.submit_version, job.submit_digest = submit.time, submit.version, digest
+        yield submit
 
 
-def _queued(name: str, unit: Unit, time: float) -> ev.WorkQueued:
-    return ev.WorkQueued(time=time, job=name, task=unit.task, rank=unit.rank, version=earliest(time))
+def _waiting(name: str, job: OpenJob, listing: Listing, now: float) -> Iterator[ev.Event]:
+    waited = set(job.waiting) if job.is_published else ()
+    for unit, since in listing.waiting.items():
+        if unit not in waited:
+            yield conclusions.queued(name, unit, since)
+        if run := job.running.get(unit):
+            job.note_run(unit, Ran(run.attempt, since if since >= run.start else now))
+        if (ran := job.ran.get(unit)) and not ran.is_requeued:
+            job.ran[unit] = ran._replace(is_requeued=True)
+            yield conclusions.requeued(name, unit, ran.attempt, ran.end)
 
 
-def _requeue(name: str, unit: Unit, attempt: int, time: float) -> ev.WorkRequeue:
-    version = RECORDED - 1 - int(time)
-    return ev.WorkRequeue(
-        time=int(time), job=name, task=unit.task, rank=unit.rank, attempt=attempt, version=version
-    )
-
-
-def _done(name: str, unit: Unit, time: float, status: ev.Status, version: int) -> ev.WorkDone:
-    return ev.WorkDone(time=time, job=name, task=unit.task, rank=unit.rank, status=status, version=version)
-
-
-def _vanished(name: str, unit: Unit, run: Running, last_seen: float) -> ev.WorkDeliver:
-    """It is charged for as long as it was seen to run."""
-    time = int(max(last_seen, run.start))
-    return ev.WorkDeliver(
-        time=time,
-        job=name,
-        task=unit.task,
-        rank=unit.rank,
-        attempt=run.attempt,
-        version=time,
-        exit_status=None,
-        status="failed",
-        reason=VANISHED,
-    )
+def _run(
+    job: OpenJob, unit: Unit, checkout: ev.WorkCheckout, listing: Listing, now: float, events: list[ev.Event]
+) -> Running:
+    """Adds to `events`."""
+    known = job.running.get(unit)
+    if known is None or known.attempt != checkout.attempt:
+        known = Running(checkout.attempt, checkout.time)
+    run = known._replace(digest=digest_of(checkout))
+    if run.digest != known.digest or not job.is_published:
+        events.append(checkout)
+        if run.is_suspended and not job.is_published:
+            events.append(conclusions.turned(checkout.job, unit, run.attempt, run.turned, True))
+    if run.is_suspended != (unit in listing.suspended):
+        told = listing.resumed.get(unit) if run.is_suspended else listing.suspended[unit]
+        time = max(run.start, run.turned + 1, told or int(now))
+        run = run._replace(is_suspended=not run.is_suspended, turned=time)
+        events.append(conclusions.turned(checkout.job, unit, run.attempt, time, run.is_suspended))
+    return run

@@ -35,7 +35,7 @@ class Poller:
     @property
     def through(self) -> float:
         """The runs that ended before this have been published."""
-        return min(self._through, self._jobs.awaited_since() or self._through)
+        return min(self._through, self._jobs.missing.since() or self._through)
 
     @property
     def is_behind(self) -> bool:
@@ -108,7 +108,6 @@ class Poller:
         for name in jobs.listed.keys() - queue.keys():
             jobs.drop(name, self.now, self._seen)
         self._seen = self.now
-        yield list(jobs.confirm())
 
     def _poll_records(self) -> Batches:
         end = min(self.now, self._through + PIECE_SECONDS)
@@ -116,10 +115,13 @@ class Poller:
         self._through = end
 
     def _reconcile(self) -> Batches:
-        if missing := self._jobs.to_look_up(self.now):
-            found = self.scheduler.look_up(missing)
+        missing, listed = self._jobs.missing, self._jobs.listed
+        if due := missing.due(self.now):
+            found = self.scheduler.look_up(due)
             yield from self._observed([found.events])
-            yield list(self._jobs.give_up(missing, found.unfinished, self.now))
+            for name in due:
+                yield list(missing.give_up(name, found, name in listed, self.now))
+        missing.tidy(self.now)
 
     def _observed(self, batches: Iterable[Sequence[Event]]) -> Batches:
         for events in batches:

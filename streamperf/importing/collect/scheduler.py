@@ -49,6 +49,8 @@ class Listing(Struct, kw_only=True):
     running: dict[Unit, WorkCheckout] = {}
     # When each suspension began, or None for just now.
     suspended: dict[Unit, float | None] = {}
+    # When a workunit that was suspended went on, if that is known.
+    resumed: dict[Unit, float] = {}
     # What the queue says of workunits that have ended. No events: it is ending, and the outcome is not known yet.
     ended: dict[Unit, Sequence[Event]] = {}
 
@@ -59,6 +61,10 @@ class Found(NamedTuple):
     events: Sequence[Event] = ()
     # The jobs that the records still have as pending or running.
     unfinished: Collection[str] = ()
+    # The jobs that may only be hidden from this user. They are left as they are.
+    hidden: Collection[str] = ()
+    # What left the queue after this may have a record that is not written yet.
+    whole_until: float = float("inf")
 
 
 class Scheduler(Protocol[QueueRow]):
@@ -66,8 +72,10 @@ class Scheduler(Protocol[QueueRow]):
     source: str
     # For how many seconds a record is waited for, before an attempt that left the queue is given up as lost.
     patience: float
-    # What the operator should know, though collecting goes on.
-    notes: list[str]
+
+    @property
+    def notes(self) -> list[str]:
+        """What the operator should know, though collecting goes on."""
 
     def now(self) -> float:
         """The present by the scheduler's clock. It is asked first in each poll."""

@@ -4,6 +4,7 @@ import pytest
 
 from streamperf.errors import InvalidEvent
 from streamperf.formats.slurm.jobcomp import message_events
+from streamperf.formats.slurm.runs import PERIOD
 from streamperf.importing.checking import check_events
 from tests.formats.books import books, kinds
 from tests.formats.slurm.messages import FINISHED, STARTED, message
@@ -86,6 +87,28 @@ def test_a_resized_job_is_charged_each_size_for_its_time():
     result = books(events(before, after))
     assert [(a.cores, a.wallclock) for a in result.attempts] == [(4, 600), (2, 300)]
     assert result.statuses == {"finished": 1}
+
+
+@pytest.mark.parametrize("shares_start", [True, False])
+def test_a_resize_across_the_edge_of_a_period_counts_once_from_plugin_and_dump(shares_start):
+    edge = 700 * PERIOD
+    submit, start, resize, end = edge - 400, edge - 300, edge + 300, edge + 1000
+    told = FINISHED | {"@submit": str(submit), "@eligible": str(submit), "@queue_wait": 100}
+    live = events(
+        told | {"@start": str(start), "@end": str(resize), "state": "RESIZING", "elapsed": 3600},
+        told | {"@start": str(resize), "@end": str(end), "elapsed": end - start, "total_cpus": 2},
+    )
+    second = (start, "00:21:40") if shares_start else (resize, "00:11:40")
+    dumped = dumps.events(
+        {"Submit": str(submit), "Start": str(start), "End": str(resize), "State": "RESIZING"},
+        {"Submit": str(resize), "Start": str(second[0]), "End": str(end), "Elapsed": second[1], "NCPUS": "2"},
+    )
+    assert sorted((a.cores, a.wallclock) for a in books(live, dumped).attempts) == [(2, 700), (4, 600)]
+
+
+def test_a_start_that_moves_while_a_node_boots_leaves_no_attempt():
+    early = events(STARTED | {"@start": "2024-03-05T10:00:10"})
+    assert books(early, events(FINISHED)).attempts == books(events(FINISHED)).attempts
 
 
 def test_a_trailing_nul_and_a_name_in_latin_1_lose_no_job():

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 
-from streamperf.formats.headed import header_columns, read_records
-from streamperf.formats.reading import Problem, ReadOptions, Row
+from streamperf.formats.headed import MAX_TITLE_LINES, header_columns, read_records
+from streamperf.formats.reading import Problem, ReadOptions, Row, UnreadableFile
 from streamperf.formats.slurm.runs import OUTCOMES, RUNNING, WAITING
 from streamperf.formats.slurm.sacct.dump import Dump
 from streamperf.formats.slurm.sacct.schema import NO_HEADER, SCHEMA
@@ -12,7 +13,6 @@ from streamperf.formats.slurm.sacct.schema import NO_HEADER, SCHEMA
 __all__ = ["read", "recognise"]
 
 _STATE_FIELD = re.compile(rf"(^|\|)({'|'.join([*OUTCOMES, *RUNNING, *WAITING])})( by \d+)?(\||$)")
-_PADDED_HEADER = re.compile(r"\s*JobID\s+(JobName|User|Partition|State)\s")
 # Other tables have a job id and a start, too.
 _SLURM_COLUMNS = frozenset(
     {"state", "elapsed", "elapsedraw", "exitcode", "jobidraw", "alloccpus", "ncpus", "jobname"}
@@ -24,14 +24,25 @@ def recognise(head: Sequence[str]) -> bool:
     for line in head:
         if columns := header_columns(line, SCHEMA):
             return columns.separator == "|" or not _SLURM_COLUMNS.isdisjoint(columns.names)
-        if _PADDED_HEADER.match(line) or (line.count("|") > 1 and _STATE_FIELD.search(line)):
+        if _is_padded(line) or (line.count("|") > 1 and _STATE_FIELD.search(line)):
             return True
     return False
 
 
+def _is_padded(line: str) -> bool:
+    known = SCHEMA.parsers.keys() & line.lower().split(" ")
+    return "  " in line and "\t" not in line and len(known) > 1 and not known.isdisjoint(SCHEMA.keys)
+
+
 def read(lines: Iterable[str], options: ReadOptions) -> Iterator[Row | Problem]:
     dump = Dump(options)
-    for record in read_records(lines, options, SCHEMA, dump.use_columns, NO_HEADER):
+    lines = iter(lines)
+    head = list(islice(lines, 1 if options.following else MAX_TITLE_LINES))
+    if any(_is_padded(line) for line in head):
+        raise UnreadableFile(
+            "this is sacct's padded table, which cuts long values short. Add --parsable2 to the sacct command."
+        )
+    for record in read_records(chain(head, lines), options, SCHEMA, dump.use_columns, NO_HEADER):
         if isinstance(record, Problem):
             yield record
         else:

@@ -1,17 +1,11 @@
 """What a job's row and the rows of its steps say of one run."""
 
-from collections.abc import Iterable
 from itertools import product
 from typing import Any
 
 from streamperf.formats.columns import Cells
 from streamperf.formats.localtime import WallClock
-from streamperf.formats.slurm.runs import DEFAULT_SOURCE, RUNNING, WAITING, Run
-from streamperf.formats.units import GIBIBYTE
-from streamperf.model.attrs import Usage
-
-STEP_COLUMNS = frozenset({"maxrss", "maxvmsize", "maxdiskread", "maxdiskwrite", "maxpages"})
-CPU_COLUMNS = {"usercpu": "ru_utime", "systemcpu": "ru_stime", "totalcpu": "cpu"}
+from streamperf.formats.slurm.runs import DEFAULT_SOURCE, RUNNING, WAITING, Run, describing
 
 
 def job_run(cells: Cells, columns: set[str], source: str | None, clock: WallClock) -> Run:
@@ -20,6 +14,8 @@ def job_run(cells: Cells, columns: set[str], source: str | None, clock: WallCloc
     elapsed = get("elapsedraw", get("elapsed"))
     nodes = get("nodelist", ())
     allocated = get("alloctres") or {}
+    if "allocgres" in cells:
+        allocated = cells["allocgres"] | allocated
     cores = get("alloccpus", get("ncpus", allocated.get("cpu")))
     state = get("state") or _implied_state(cells, columns)
     submit, start, end = _times(cells, elapsed, clock)
@@ -59,42 +55,29 @@ def job_run(cells: Cells, columns: set[str], source: str | None, clock: WallCloc
         nodes=nodes,
         allocated=allocated,
         attrs=_attrs(cells, cores, len(nodes)),
+        eligible=_eligible(clock.readings(get("eligible")), start),
+        raw_id=cells["jobidraw"].number if "jobidraw" in cells else None,
     )
 
 
-def add_usage(run: Run, cells: Cells, steps: Iterable[Cells]) -> None:
-    """CPU time is the job's row's, which sums its steps, else their sum. Memory is the largest step's."""
-    rows = list(steps)
-    run.steps = len(rows)
-    usage: dict[str, float] = {}
-    for column, key in CPU_COLUMNS.items():
-        # Without its steps (sacct -X), a job's row says 0 for what it does not know.
-        if cells.get(column):
-            usage[key] = cells[column]
-        elif seconds := _values(rows, column):
-            usage[key] = round(sum(seconds), 6)
-    sized = [row for row in rows or [cells] if not STEP_COLUMNS.isdisjoint(row)]
-    run.max_rss = _add_sizes(usage, sized) if sized else None
-    measured: Usage = {key: float(value) for key, value in usage.items()}  # type: ignore[assignment]
-    run.usage = measured or None
+def has_shrunk(run: Run) -> bool:
+    """Whether the row alone shows that a start before its submit is that of a job that was resized since."""
+    return run.state == "RESIZING" or (run.cores or 0) < run.attrs.get("req_cores", 0) * bool(run.cores)
 
 
-def _add_sizes(usage: dict[str, float], rows: list[Cells]) -> int | None:
-    """Returns the largest MaxRSS."""
-    max_rss: int | None = max(_values(rows, "maxrss"), default=None)
-    if max_rss is not None:
-        usage["ru_maxrss"] = max_rss / 1024
-    if sizes := _values(rows, "maxvmsize"):
-        usage["maxvmem"] = max(sizes)
-    if faults := _values(rows, "maxpages"):
-        usage["ru_majflt"] = sum(faults)
-    if moved := _values(rows, "maxdiskread") + _values(rows, "maxdiskwrite"):
-        usage["io"] = sum(moved) / GIBIBYTE
-    return max_rss
+def start_at_resize(run: Run) -> None:
+    """Its Submit is the moment of the resize, and its Start and Elapsed go back to the first size."""
+    assert run.submit is not None
+    assert run.start is not None
+    if run.elapsed is not None:
+        run.elapsed = max(0.0, run.elapsed - (run.submit - run.start))
+    run.start = run.submit
 
 
-def _values(rows: list[Cells], column: str) -> list[Any]:
-    return [row[column] for row in rows if column in row]
+def _eligible(readings: tuple[float, ...], start: float | None) -> float | None:
+    if not readings or start is None:
+        return None
+    return readings[-1] if readings[-1] <= start else readings[0]
 
 
 def _implied_state(cells: Cells, columns: set[str]) -> str:
@@ -147,13 +130,12 @@ def _attrs(cells: Cells, cores: int | None, nodes: int) -> dict[str, Any]:
         "group": get("group", get("gid")),
         "account": get("account"),
         "project": get("wckey", "").lstrip("*") or None,
-        "queue": get("partition"),
         "partition": get("partition"),
         "site": get("cluster"),
         "priority": get("priority"),
         "req_cores": req_cores,
         "req_time": int(limit) if limit else None,
         "req_memory": memory,
-        "x_qos": get("qos"),
+        "qos": get("qos"),
     }
-    return {key: value for key, value in attrs.items() if value is not None}
+    return describing(attrs)

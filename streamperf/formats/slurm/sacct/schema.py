@@ -1,7 +1,7 @@
 """The columns of `sacct` that are read, and those that a dump cannot do without."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from streamperf.formats import units
 from streamperf.formats.columns import Parser, Schema
@@ -9,10 +9,15 @@ from streamperf.formats.localtime import moment
 from streamperf.formats.reading import UnreadableFile
 from streamperf.formats.slurm import fields
 
+COLUMNS = (
+    "JobID,JobIDRaw,Cluster,User,Group,Account,Partition,QOS,State,ExitCode,Submit,Eligible,Start,End,Elapsed,"
+    "AllocCPUS,NodeList,AllocTRES,ReqTRES,Timelimit,UserCPU,SystemCPU,TotalCPU,MaxRSS,MaxVMSize,"
+    "TRESUsageInTot,TRESUsageOutTot,WCKey,JobName"
+)
+# With --starttime alone, sacct leaves out the steps that ended before it.
 COMMAND = (
-    "TZ=UTC SLURM_BITSTR_LEN=0 sacct --allusers --duplicates --parsable2 --starttime=DATE --format="
-    "JobID,Cluster,User,Group,Account,Partition,QOS,State,ExitCode,Submit,Start,End,Elapsed,AllocCPUS,NodeList,"
-    "AllocTRES,ReqTRES,Timelimit,UserCPU,SystemCPU,TotalCPU,MaxRSS,MaxVMSize,MaxDiskRead,MaxDiskWrite,JobName"
+    "sacct -aXn -S DATE -o JobIDRaw%20 | xargs -r -n 1000 | tr ' ' , | SLURM_TIME_FORMAT=%s SLURM_BITSTR_LEN=0 "
+    f"xargs -r -n 1 sacct -aDP --noconvert -o {COLUMNS} -j"
 )
 
 _NO_LIMIT = re.compile(r"unlimited|partition_limit|invalid", re.IGNORECASE)
@@ -24,13 +29,22 @@ def _unless_unlimited(parse: Callable[[str], float]) -> Parser:
 
 _duration = _unless_unlimited(units.clock_duration)
 
+
+def _agrees(row: Mapping[str, str]) -> bool:
+    """A text that starts or ends with a bar has taken it from an empty field beside it."""
+    return not any(text.startswith("|") or text.endswith("|") for text in row.values())
+
+
 SCHEMA = Schema(
     parsers={
         **dict.fromkeys(("jobid", "jobidraw"), fields.job_id),
-        **dict.fromkeys(("submit", "start", "end"), moment),
+        **dict.fromkeys(("submit", "eligible", "start", "end"), moment),
         **dict.fromkeys(("elapsed", "suspended", "timelimit", "usercpu", "systemcpu", "totalcpu"), _duration),
-        **dict.fromkeys(("alloccpus", "ncpus", "reqcpus", "allocnodes", "nnodes"), fields.quantity),
+        **dict.fromkeys(("alloccpus", "ncpus", "reqcpus", "allocnodes", "nnodes", "ntasks"), fields.quantity),
         **dict.fromkeys(("maxrss", "maxvmsize", "maxdiskread", "maxdiskwrite", "maxpages"), units.size),
+        **dict.fromkeys(("tresusageintot", "tresusageouttot"), fields.used),
+        "averss": units.size,
+        "allocgres": fields.generic,
         **dict.fromkeys(("alloctres", "reqtres"), fields.trackable),
         **dict.fromkeys(("elapsedraw", "uid", "gid", "priority"), units.count),
         **dict.fromkeys(("cluster", "user", "group", "account", "wckey", "partition", "qos", "jobname"), str),
@@ -47,8 +61,9 @@ SCHEMA = Schema(
     keys=frozenset({"jobid", "jobidraw"}),
     filled=frozenset(
         {"jobid", "jobidraw", "cluster", "state", "exitcode", "submit", "start", "end", "elapsed"}
-        | {"elapsedraw", "alloccpus", "ncpus", "allocnodes", "nnodes", "nodelist"}
+        | {"elapsedraw", "alloccpus", "ncpus", "allocnodes", "nnodes", "nodelist", "suspended"}
     ),
+    agrees=_agrees,
     separators="|\t;,",
     absent=frozenset({"", "Unknown", "None", "UNKNOWN", "NONE", "N/A", "16?", "nan"}),
 )
@@ -70,7 +85,7 @@ _WANTED = {
 }
 
 
-def check_columns(names: set[str], note: Callable[[str], None]) -> None:
+def check_columns(names: set[str], note: Callable[[str], None], source: str | None) -> None:
     """Refuse a dump that cannot tell jobs apart or place them in time, and say what else is missing."""
     missing = [title for title, (others, _) in _WANTED.items() if not names & {title.lower(), *others}]
     times = [title for title in ("Start", "End", "Elapsed") if title in missing]
@@ -82,3 +97,10 @@ def check_columns(names: set[str], note: Callable[[str], None]) -> None:
         )
     for title in missing:
         note(f"the dump has no column {title}, so {_WANTED[title][1]}")
+    if "jobid" not in names:
+        note("the dump has JobIDRaw but no JobID, so an array's elements are jobs of their own")
+    if "cluster" not in names and not source:
+        note(
+            "the dump has no column Cluster, so its jobs belong to the source `slurm`. If they also come from "
+            "a collector or the plugin, give the cluster's name as --source, or they count twice"
+        )

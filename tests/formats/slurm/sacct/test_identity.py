@@ -1,10 +1,13 @@
 from itertools import permutations
 
 import pytest
+from msgspec.structs import replace
+from xxhash import xxh3_64_hexdigest
 
 from streamperf.formats.slurm import sacct
 from streamperf.formats.slurm.runs import PERIOD
-from tests.formats.books import books, clean, kinds
+from streamperf.model.events import JobSubmit
+from tests.formats.books import books, clean, kinds, read
 from tests.formats.slurm.sacct.dumps import (
     DEFAULTS,
     PENDING,
@@ -35,10 +38,34 @@ def test_a_reused_number_is_another_job_in_any_file(other):
 
 
 @pytest.mark.parametrize("order", [1, -1])
-def test_a_number_that_one_user_gets_again_within_a_day_is_another_job(order):
-    given = events(*[{}, on("2024-03-06")][::order])
-    result = books(given, given)
-    assert (len(result.jobs), result.wall) == (2, 1200)
+def test_a_number_that_one_user_gets_again_counts_once_wherever_its_row_stands(order):
+    later = on("2024-03-06") | {"JobName": "other"}
+    both = read(sacct, dump(*[{}, later][::order]))
+    result = books(both.events, events(later), events({}))
+    assert [(attempt.attrs["name"], attempt.wallclock) for attempt in result.attempts] == [
+        ("sim", 600),
+        ("other", 600),
+    ]
+    assert "got a number twice" in both.notes[-1]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_id_that_the_first_release_gave_a_reused_number_is_retracted(order):
+    rows = [{}, on("2024-03-06")][::order]
+    digest = xxh3_64_hexdigest(f"{float(at((DEFAULTS | rows[1])['Submit']))} ana".encode())
+    former = [replace(event, job=f"hpc:7:{digest[:8]}") for event in events(rows[1])]
+    assert books(events(rows[0]), former, events(*rows)).attempts == accounted(*rows).attempts
+
+
+def test_elements_whose_priority_varies_have_one_submit():
+    rows = [{"JobID": f"9_{index}", "Priority": str(index)} for index in range(50)]
+    given = clean(sacct, dump(*rows, columns=(*DEFAULTS, "Priority")))
+    assert len({event.version for event in given if isinstance(event, JobSubmit)}) == 1
+    assert [attempt.attrs["priority"] for attempt in books(given).attempts] == list(range(50))
+
+
+def test_a_job_that_waits_again_after_its_node_failed_is_open():
+    assert accounted({"State": "NODE_FAIL"}, RERUN | PENDING).jobs == []
 
 
 def test_two_sources_that_number_alike_stay_apart():

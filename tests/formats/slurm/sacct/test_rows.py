@@ -123,7 +123,7 @@ def test_each_run_of_a_requeued_job_has_its_own_steps():
 def test_steps_without_their_job_are_no_jobs_and_are_mentioned():
     result = read(sacct, dump({"JobID": "6"}, *STEPS))
     assert result.events == events({"JobID": "6"})
-    assert "2 steps have no row for their job" in result.notes[-1]
+    assert "2 steps: left out, with no row for their job" in result.notes[-1]
 
 
 def test_a_dump_of_nothing_but_steps_is_reported():
