@@ -10,15 +10,16 @@ from functools import partial
 from random import Random
 from typing import Any
 
-from streamperf.local.workload import POOL_WEIGHTS, WORKFLOWS, Stage, Workflow, measure
+from streamperf.local.workload import POOL_WEIGHTS, WORKFLOWS, Stage, Workflow, measure, requests
 from streamperf.model import events
 from streamperf.model.events import Event, NodeState, Status
 
 NODES = tuple(f"sim-node{number:02}" for number in range(1, 37))
 CORES_PER_NODE = 16
+GPUS = dict.fromkeys(NODES[-2:], 4)
 DYING_NODE, SLOW_NODE, SERVICED_NODE = NODES[2], NODES[10], NODES[20]
 
-MEAN_SECONDS_BETWEEN_JOBS = 4.0
+MEAN_SECONDS_BETWEEN_JOBS = 3.5
 LOAD_CYCLE_SECONDS = 1500
 MAX_ATTEMPTS = 2
 FAILURES = ((137, "out of memory"), (1, "input could not be read"))
@@ -61,6 +62,16 @@ class _Node:
     running: list[_Workunit] = field(default_factory=list)
     free: int = CORES_PER_NODE
 
+    def fits(self, stage: Stage) -> bool:
+        """Nodes with GPUs take only work that needs one."""
+        if not self.accepts_work or self.free < stage.cores or bool(stage.gpus) != (self.name in GPUS):
+            return False
+        return not stage.gpus or stage.gpus + sum(work.stage.gpus for work in self.running) <= GPUS[self.name]
+
+
+def _resources(gpus: int) -> dict[str, float] | None:
+    return {"gpu": gpus} if gpus else None
+
 
 class _Cluster:
     def __init__(self, start: float, random: Random) -> None:
@@ -70,7 +81,10 @@ class _Cluster:
         self._order = itertools.count()
         self._job_numbers = itertools.count(1001)
         self._nodes = {name: _Node(name) for name in NODES}
-        self._queues: dict[str, deque[_Workunit]] = {pool: deque() for pool in POOL_WEIGHTS}
+        # By pool. Work that needs GPUs waits apart, so that it holds up no other.
+        self._lanes: list[dict[str, deque[_Workunit]]] = [
+            {p: deque() for p in POOL_WEIGHTS} for _ in range(2)
+        ]
         self._held_cores: Counter[str] = Counter()
         self._news: list[Event] = [
             events.PoolWeight(time=start, pool=pool, weight=weight) for pool, weight in POOL_WEIGHTS.items()
@@ -88,7 +102,8 @@ class _Cluster:
             due, _, action = heapq.heappop(self._agenda)
             self._now = max(self._now, due)
             action()
-            self._dispatch()
+            for queues in self._lanes:
+                self._dispatch(queues)
             yield from self._news
             self._news.clear()
 
@@ -113,10 +128,9 @@ class _Cluster:
 
     def _set_state(self, name: str, state: NodeState, reachable: bool = True) -> None:
         self._nodes[name].accepts_work = reachable and state == "online"
+        size: dict[str, Any] = {"cores": CORES_PER_NODE, "resources": _resources(GPUS.get(name, 0))}
         self._news.append(
-            events.NodeStatus(
-                time=self._now, node=name, state=state, cores=CORES_PER_NODE, reachable=reachable
-            )
+            events.NodeStatus(time=self._now, node=name, state=state, reachable=reachable, **size)
         )
 
     # Jobs
@@ -131,12 +145,14 @@ class _Cluster:
             "job_number": number,
             "owner": random.choice(workflow.owners),
             "group": workflow.pool,
+            "account": workflow.pool,
             "project": workflow.name,
             "queue": workflow.queue,
             "pool": workflow.pool,
             "site": "simulated",
         }
         held = random.random() < 0.1
+        attrs["reason"] = "JobHeldUser" if held else "Resources"
         self._tell(events.JobSubmit, job, tasks=tuple(s.name for s in job.stages), held=held, attrs=attrs)
         if held:
             self.after(random.uniform(5, 40), self._end_hold, job)
@@ -161,19 +177,21 @@ class _Cluster:
         self._tell(events.TaskReady, job, task=stage.name, totalwork=job.open_workunits)
         for rank in range(job.open_workunits):
             self._tell(events.WorkQueued, job, task=stage.name, rank=rank)
-            self._queues[job.workflow.pool].append(_Workunit(job, stage, rank))
+            self._queue(job, stage).append(_Workunit(job, stage, rank))
 
     def _end_job(self, job: _Job, status: Status) -> None:
         self._tell(events.JobEnd, job, status=status, events=job.events + 1)
 
     # Workunits
 
-    def _dispatch(self) -> None:
+    def _queue(self, job: _Job, stage: Stage) -> deque[_Workunit]:
+        return self._lanes[bool(stage.gpus)][job.workflow.pool]
+
+    def _dispatch(self, queues: dict[str, deque[_Workunit]]) -> None:
         """Serve the pool that is furthest below its share, until its next workunit fits nowhere."""
-        while waiting := [pool for pool, queue in self._queues.items() if queue]:
-            queue = self._queues[min(waiting, key=lambda pool: self._held_cores[pool] / POOL_WEIGHTS[pool])]
-            cores = queue[0].stage.cores
-            node = next((n for n in self._nodes.values() if n.accepts_work and n.free >= cores), None)
+        while waiting := [pool for pool, queue in queues.items() if queue]:
+            queue = queues[min(waiting, key=lambda pool: self._held_cores[pool] / POOL_WEIGHTS[pool])]
+            node = next((node for node in self._nodes.values() if node.fits(queue[0].stage)), None)
             if node is None:
                 return
             self._check_out(queue.popleft(), node)
@@ -183,7 +201,8 @@ class _Cluster:
         node.running.append(work)
         node.free -= work.stage.cores
         self._held_cores[work.job.workflow.pool] += work.stage.cores
-        self._tell_of(events.WorkCheckout, work, client_id=node.name, cores=work.stage.cores)
+        held = {"cores": work.stage.cores, "resources": _resources(work.stage.gpus)}
+        self._tell_of(events.WorkCheckout, work, client_id=node.name, attrs=requests(work.stage), **held)
         measured = measure(work.stage, 2.0 if node.name == SLOW_NODE else 1.0, self._random)
         self.after(measured["wallclock"], self._deliver, work, node, measured)
 
@@ -211,7 +230,7 @@ class _Cluster:
 
     def _requeue(self, work: _Workunit) -> None:
         self._tell_of(events.WorkRequeue, work)
-        self._queues[work.job.workflow.pool].appendleft(work)
+        self._queue(work.job, work.stage).appendleft(work)
 
     def _tell_of(self, kind: Callable[..., Event], work: _Workunit, **fields: Any) -> None:
         self._tell(kind, work.job, task=work.stage.name, rank=work.rank, attempt=work.attempt, **fields)

@@ -16,6 +16,7 @@ class Stage(NamedTuple):
     seconds: float  # typical, as are the sizes
     memory: int
     input_size: int
+    gpus: int = 0
 
 
 class Workflow(NamedTuple):
@@ -63,10 +64,18 @@ WORKFLOWS = (
     Workflow(
         "lattice", "physics", "long.q", ("sim-phys3",), (Stage("solve", (1, 3), 16, 45, 12 * GB, 20 * MB),)
     ),
+    Workflow(
+        "folding", "bio", "gpu.q", ("sim-bio3",), (Stage("predict", (1, 3), 4, 45, 8 * GB, 50 * MB, 1),)
+    ),
 )
 
 STRAGGLER_CHANCE = 0.02
 NETWORK_BYTES_PER_SECOND = 250 * MB
+
+
+def requests(stage: Stage) -> dict[str, Any]:
+    """What a careful user asks for: well over what the stage needs."""
+    return {"req_cores": stage.cores, "req_memory": 2 * stage.memory, "req_time": 5 * stage.seconds + 30}
 
 
 def measure(stage: Stage, slowness: float, random: Random) -> dict[str, Any]:

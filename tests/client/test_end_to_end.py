@@ -154,6 +154,7 @@ def test_real_traffic_matches_the_schemas(live):
         publisher.job_submit("schema-job", attrs={"owner": 1000, "pool": "schema-pool", "x_tags": ["a"]})
         with publisher.workunit("schema-job", nodes=["n1"], resources={"gpu": 1}) as work, work.stage_in(10):
             work.annotate(x_note=None)
+        publisher.work_deliver("schema-failure", exit_status=1)
     write(live, "events", [(None, b"\xff not an event")])
     for event in published(live, "nodes"):
         validator(f"events/{event['type']}.json").validate(event)

@@ -135,7 +135,13 @@ class Site:
 
     def history(self):
         period = ("--from", START, "--to", START + 900, "--window", 60)
-        return self.run("counters", "--out", self.out, *period, "--json").splitlines()
+        windows = map(json.loads, self.run("counters", "--out", self.out, *period, "--json").splitlines())
+        # What the release sealed has no history by queue or of GPUs.
+        return [
+            {group: counters for group, counters in window[part].items() if group not in ("queues", "gpus")}
+            for window in windows
+            for part in ("value", "mean", "entered")
+        ]
 
 
 def keys(values, path):
@@ -196,6 +202,7 @@ def test_open_sealed_imported_and_spooled_jobs_count_once_as_in_new_books(upgrad
 def test_the_counters_go_on_as_in_new_books(upgrade):
     assert upgrade.new.history() == upgrade.fresh.history()
     assert (upgrade.present["cores"]["busy"], upgrade.present["gpus"]["busy"]) == (0, 0)
+    assert {count for queue in upgrade.present["queues"].values() for count in queue.values()} <= {0}
     assert (upgrade.present["work"]["queued"], upgrade.present["cores"]["online"]) == (0, 64)
 
 
