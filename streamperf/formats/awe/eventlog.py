@@ -7,14 +7,17 @@ from typing import Any, NamedTuple
 
 from streamperf.formats import units
 from streamperf.formats.awe.ids import (
+    DEFAULT_SOURCE,
     LATEST_ATTEMPT,
     Authority,
+    clients_attempt,
     earlier_attempt,
     job_name,
     split_rank,
     split_task,
 )
 from streamperf.formats.awe.perf import UNKNOWN_CLIENT
+from streamperf.formats.reading import ReadOptions
 from streamperf.formats.versions import ranked, versioned
 from streamperf.model.events import (
     Event,
@@ -49,6 +52,7 @@ _PHASES |= {"FO": "time_data_out", "FD": "time_data_out"}
 # Values are not escaped, so only a key that is known ends one.
 _KEY = re.compile(r";(jobid|task_?id|totalwork|workids?|clientid|group)=([^;]*)", re.IGNORECASE)
 _LAST_SECOND = 2**32 - 1
+_SHARED_LOG = "several clients share this log, so the client is unknown until the server's log is imported"
 
 
 class _Workunit(NamedTuple):
@@ -71,13 +75,17 @@ class _Attempt:
 
 
 class EventLog:
-    def __init__(self, source: str | None) -> None:
-        self._source = source
+    def __init__(self, options: ReadOptions) -> None:
+        self._options = options
+        self._source = options.source
+        self._named = {"source": options.source or DEFAULT_SOURCE}
         self._attempts: OrderedDict[str, dict[_Workunit, _Attempt]] = OrderedDict()
         # A failure on the line before. This line says whether the workunit is queued again.
         self._failed: _Workunit | None = None
         self._is_client = False
         self._client = UNKNOWN_CLIENT
+        # Whether several clients write to this log, whose lines do not say whose they are.
+        self._shared = False
 
     def events(self, time: float, entry: str) -> list[Event]:
         """`entry` is `CODE;key=value;...`. Raises ValueError."""
@@ -89,6 +97,16 @@ class EventLog:
             raise ValueError(f"the {code} event has no {missing.args[0]}") from None
 
     def close(self) -> list[Event]:
+        """What still runs at the end of a client's log is its latest attempt, for the next day's file to end."""
+        running = (
+            self._checkout(unit, attempt, LATEST_ATTEMPT)
+            for attempts in (self._attempts.values() if self._is_client else ())
+            for unit, attempt in attempts.items()
+            if attempt.checkout and not attempt.ended
+        )
+        return [*self._settle_failure(), *running]
+
+    def _settle_failure(self) -> list[Event]:
         """Take the failure that nothing has followed as final."""
         unit, self._failed = self._failed, None
         attempt = self._attempts.get(unit.job, {}).get(unit) if unit else None
@@ -100,7 +118,7 @@ class EventLog:
         if code in _JOB_ENDS:
             return self._job_end(job_name(values["jobid"], self._source), time, code)
         if code == "JQ":
-            attrs = _description(entry) | {"job_number": values["jobid"]}
+            attrs = _description(entry) | {"job_number": values["jobid"]} | self._named
             submit = JobSubmit(time=time, job=job_name(values["jobid"], self._source), attrs=attrs)
             return [versioned(submit, ranked(Authority.SUBMISSION, _LAST_SECOND - time))]
         if code in ("TQ", "TD", "TS"):
@@ -110,6 +128,10 @@ class EventLog:
         if code == "WC":
             self._is_client = "workids" not in values
             client = self._client if self._is_client else values["clientid"]
+            if self._is_client and self._shared:
+                self._options.count(
+                    "several clients share this log, so only the server's can name the one", noun="checkout"
+                )
             taken = [self._workunit(name) for name in (values.get("workids") or values["workid"]).split(",")]
             return [event for unit in taken for event in self._check_out(unit, time, client)]
         if code in _PHASES:
@@ -143,7 +165,8 @@ class EventLog:
 
     def _registration(self, code: str, time: float, client: str, by_client: bool) -> list[Event]:
         if code == "CA" or (code == "CR" and by_client):
-            self._is_client, self._client = True, client
+            self._shared |= self._client not in (UNKNOWN_CLIENT, client)
+            self._is_client, self._client = True, UNKNOWN_CLIENT if self._shared else client
             return []
         self._is_client, gone = False, code == "CU"
         return [
@@ -155,17 +178,22 @@ class EventLog:
     def _check_out(self, unit: _Workunit, time: float, client: str) -> list[Event]:
         attempt = self._attempt(unit)
         repeated = (attempt.checkout, attempt.client, attempt.ended) == (time, client, None)
-        events = self._supersede(unit, time) if (attempt.checkout or attempt.ended) and not repeated else []
+        earlier = (attempt.checkout or attempt.ended) and not repeated and not self._shared
+        events = self._supersede(unit, time) if earlier else []
         attempt = self._attempts[unit.job][unit] = _Attempt(time, client)
-        return [*events, self._checkout(unit, attempt, LATEST_ATTEMPT)]
+        number = clients_attempt(time) if self._is_client else LATEST_ATTEMPT
+        return [*events, self._checkout(unit, attempt, number)]
 
     def _server_end(self, unit: _Workunit, time: float, code: str) -> list[Event]:
         attempt, where = self._attempt(unit), unit._asdict()
         if code == "WR":
-            # Until the next checkout takes its place, the latest attempt holds no core.
-            vacant = WorkCheckout(time=time, client_id=attempt.client, cores=0, **where)
-            return [*self._supersede(unit, time), self._told(vacant)]
-        events = self.close()
+            # Until the next checkout takes its place, the latest attempt holds no core. It vanishes if it is
+            # dated before the deliver of the one that is filed away.
+            since = attempt.ended - 1 if attempt.status and attempt.ended else time
+            vacant = WorkCheckout(time=since, client_id=attempt.client, cores=0, provisional=True, **where)
+            precedence = self._precedence(max(time, (attempt.checkout or 0) + 1))
+            return [*self._supersede(unit, time), versioned(vacant, precedence)]
+        events = self._settle_failure()
         if code == "WP":
             return [*events, self._told(WorkDone(time=time, status="failed", **where))]
         attempt.ended, attempt.status = time, "finished" if code == "WD" else "failed"
@@ -173,6 +201,8 @@ class EventLog:
             self._failed = unit
             return events
         exit_status = PERMANENT_FAILURE if code == "W!" else None
+        if attempt.checkout:
+            events.append(self._checkout(unit, attempt, LATEST_ATTEMPT))
         events.append(self._deliver(unit, attempt, LATEST_ATTEMPT, exit_status))
         return [*events, self._told(WorkDone(time=time, status=attempt.status, **where))]
 
@@ -182,11 +212,13 @@ class EventLog:
             return []
         attempt.ended = time
         attempt.status = "finished" if code == "WD" else "failed" if code == "WR" else "canceled"
+        if attempt.checkout and attempt.status == "failed":
+            return [self._deliver(unit, attempt, clients_attempt(attempt.checkout))]
         events = [self._deliver(unit, attempt, LATEST_ATTEMPT)]
         return [self._checkout(unit, attempt, LATEST_ATTEMPT), *events] if attempt.checkout else events
 
     def _job_end(self, job: str, time: float, code: str) -> list[Event]:
-        events = self.close()
+        events = self._settle_failure()
         # A suspended job may be resumed, and its attempts are then superseded.
         for attempt in (
             self._attempts.get(job, {}) if code == "JP" else self._attempts.pop(job, {})
@@ -214,8 +246,12 @@ class EventLog:
         event = WorkCheckout(
             time=attempt.checkout, attempt=number, client_id=attempt.client, **unit._asdict()
         )
-        # One second more lets it replace a vacant checkout of the same second.
-        return versioned(event, self._precedence(attempt.checkout + 1, attempt))
+        certain = attempt.status == "finished" and attempt.client != UNKNOWN_CLIENT
+        if self._is_client:
+            event.attrs = self._named
+            event.provisional = not certain and number in (LATEST_ATTEMPT, clients_attempt(attempt.checkout))
+        # A little more lets it replace a vacant checkout of the same second.
+        return versioned(event, self._precedence(attempt.checkout + 1 + certain, certain))
 
     def _deliver(
         self, unit: _Workunit, attempt: _Attempt, number: int, exit_status: int | None = None
@@ -231,19 +267,20 @@ class EventLog:
             exit_status=0 if attempt.status == "finished" else exit_status,
             **unit._asdict() | measured,
         )
-        return versioned(event, self._precedence(attempt.ended, attempt))
+        if self._is_client and attempt.client == UNKNOWN_CLIENT and attempt.checkout:
+            # The checkout will be the server's, by another clock.
+            event.wallclock = max(0, attempt.ended - attempt.checkout)
+        success = bool(attempt.checkout) and attempt.status == "finished"
+        return versioned(event, self._precedence(attempt.ended, success))
 
     def _told(self, event: Event) -> Event:
         return versioned(event, self._precedence(event.time))
 
-    def _precedence(self, time: float, attempt: _Attempt | None = None) -> int:
+    def _precedence(self, time: float, success: bool = False) -> int:
         """A client knows a success better than the server does, but not whether a failure was the last."""
         if not self._is_client:
             return ranked(Authority.SERVER_LOG, time)
-        complete = (
-            attempt and attempt.checkout and attempt.status == "finished" and attempt.client != UNKNOWN_CLIENT
-        )
-        return ranked(Authority.CLIENT_SUCCESS if complete else Authority.HEARSAY, time)
+        return ranked(Authority.CLIENT_SUCCESS if success else Authority.HEARSAY, time)
 
     def _workunit(self, work_id: str) -> _Workunit:
         task_id, rank = split_rank(work_id.strip())

@@ -6,6 +6,7 @@ from enum import IntEnum
 # No id has an attempt number, and each log sees other attempts. So in every log a workunit's latest attempt
 # is number 1, and one that is superseded is filed again under a number below 0.
 LATEST_ATTEMPT = 1
+DEFAULT_SOURCE = "awe"
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}(?=_)", re.IGNORECASE)
 
@@ -23,6 +24,11 @@ class Authority(IntEnum):
 
 def earlier_attempt(ended: float) -> int:
     return int(ended) - 2**33
+
+
+def clients_attempt(checkout: float) -> int:
+    """What a client's log calls an attempt that it cannot know to be the latest. The server's telling replaces it."""
+    return int(checkout) - 2**34
 
 
 def job_name(job: str, source: str | None) -> str:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 from streamperf.formats.awe.dialect import SERVER_ONLY, STATED, Fields
-from streamperf.formats.awe.ids import LATEST_ATTEMPT, Authority, job_name, split_rank
+from streamperf.formats.awe.ids import DEFAULT_SOURCE, LATEST_ATTEMPT, Authority, job_name, split_rank
 from streamperf.formats.awe.spellings import Job, Task, Work
 from streamperf.formats.versions import ranked, versioned
 from streamperf.model.events import (
@@ -51,7 +51,7 @@ def perf_events(perf: Job, source: str | None) -> list[Event]:
     stated |= {
         key: parts for key, parts in (("task_stats", stated_tasks), ("work_stats", stated_works)) if parts
     }
-    attrs = {"job_number": perf.id} | perf.attrs | {STATED: stated}
+    attrs = {"job_number": perf.id} | perf.attrs | {"source": source or DEFAULT_SOURCE} | {STATED: stated}
     submit = JobSubmit(time=perf.queued or perf.start or last, job=job, tasks=tuple(tasks), attrs=attrs)
     events = [versioned(event, ranked(Authority.PERF_RECORD, last)) for event in (submit, *events)]
     if perf.end:

@@ -43,7 +43,7 @@ def recognise(head: Sequence[str]) -> bool:
 
 
 def read(lines: Iterable[str], options: ReadOptions) -> Iterator[Row | Problem]:
-    log, stamps = EventLog(options.source), _Stamps(options)
+    log, stamps = EventLog(options), _Stamps(options)
     number = 0
     for number, text in _entries(lines):
         try:
