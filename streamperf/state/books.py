@@ -31,6 +31,11 @@ from streamperf.state.audit import AUDITED_TOPICS, DamagedBooks, audit
 _READINGS = 3
 
 
+def reopened_jobs(entries: Iterable[bytes]) -> set[str]:
+    """The archive's keys that a changelog with these keys overrides."""
+    return {path[1] for path in map(msgspec.msgpack.decode, entries) if path[0] == "job"}
+
+
 class Snapshot:
     """One partition."""
 
@@ -56,8 +61,7 @@ class Snapshot:
 
     async def sealed(self) -> AsyncIterator[dict[str, bytes]]:
         """What only the archive has, by key, a pack at a time."""
-        paths = map(msgspec.msgpack.decode, self.entries)
-        reopened = {path[1] for path in paths if path[0] == "job"}
+        reopened = reopened_jobs(self.entries)
         async for pack in self._archived():
             yield {key: value for key, value in pack.items() if key not in reopened}
 

@@ -1,9 +1,18 @@
 """After an operator's mistake the books are right, or `status` says that they are not and how to mend them."""
 
+import asyncio
+
 import pytest
+from msgspec.structs import replace
+
+from streamperf.kafka.connection import open_producer
+from streamperf.kafka.records import Record, send_records
+from streamperf.state.books import open_books
+from tests.chaos.cluster import HASTY, Cluster
+from tests.oracle.streams import START
 
 from tests.chaos import faults, mistakes
-from tests.engine.books import jobs, start_books, wait_for_jobs
+from tests.engine.books import jobs, start_books, wait_for_jobs, whole_job
 from tests.support import wait_for
 
 DAMAGE = {
@@ -59,3 +68,45 @@ def test_the_counters_are_counted_anew_when_their_sum_and_its_input_are_lost(clu
     wait_for_jobs(cluster, 12, 12)
     assert cluster.listener.records["counters"][-1]["value"]["cores"]["busy"] == 24
     assert max(counters["value"]["jobs"]["total"] for counters in cluster.listener.records["counters"]) == 24
+
+
+def test_a_copy_of_a_cluster_that_lost_its_state_has_what_the_archive_and_the_input_hold(cluster, tmp_path):
+    retract = {"type": "job.retract", "time": START, "job": "wrong"}
+    sealed = [event for n in range(6) for event in whole_job(f"old{n}")]
+    cluster.publish([*sealed, *whole_job("wrong", START + 3600)])
+    worker = cluster.start_worker()
+    wait_for_jobs(cluster, 7, 0)
+    faults.terminate_worker(cluster, worker)
+    faults.delete_input(cluster.settings)
+    recent = [*jobs("new"), *whole_job("wrong")]
+    cluster.publish([retract, *recent])
+    mistakes.delete_topics(cluster.settings, "state")
+
+    assert "is in use" in cluster.command("repair", "--copy-to", cluster.settings.cluster)[1]
+    copy = replace(cluster.settings, cluster=cluster.settings.cluster + "-copy")
+    status, output = cluster.command("repair", "--copy-to", copy.cluster)
+    assert status == 0 and "21 from archive" in output
+    (tmp_path / "copy").mkdir()
+    with Cluster(copy, tmp_path / "copy", **HASTY) as mended:
+        mended.start(workers=1)
+        mended.check([*sealed, *recent], retracted={"wrong"})
+
+
+def test_a_state_that_is_older_than_the_journal_is_refused(cluster):
+    async def rows():
+        async with open_books(cluster.settings) as books:
+            return await books.read_state(0)
+
+    async def put_back(older):
+        records = (Record("state", 0, value, key) for key, value in (dict.fromkeys(await rows()) | older).items())
+        async with open_producer(cluster.settings) as producer:
+            await send_records(producer, cluster.settings, records)
+
+    worker = start_books(cluster)
+    older = asyncio.run(rows())
+    cluster.publish(jobs("b"))
+    wait_for_jobs(cluster, 12, 12)
+    faults.terminate_worker(cluster, worker)
+    asyncio.run(put_back(older))
+    status, output = cluster.command("worker")
+    assert status == 1 and "lacks checkpoints that the journal has" in output
