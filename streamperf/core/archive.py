@@ -1,7 +1,7 @@
 """Sealed jobs, packed into the records of a log, and the index that says where each one is.
 
 Only the index is held in memory and in the changelog, at ten bytes a job. It is stored as pages, which a takeover
-uses as they are, and a tail of segments with the changes since the pages were written.
+need not parse, and a tail of segments with the changes since the pages were written.
 """
 
 import struct
@@ -26,6 +26,8 @@ TAIL_JOBS = 100_000
 _HASH, _ENTRY = 4, 10
 _PLACE = struct.Struct(f"{_HASH}x{_ENTRY - _HASH}s")
 _PAGES = 2048
+_NO_PAGE = encode_msgpack(b"")
+_decode_page = msgspec.msgpack.Decoder(bytes).decode
 _SEGMENT_PREFIX = encode_msgpack(("index", 0))[:-1]
 
 
@@ -76,7 +78,7 @@ def search_index(entries: Mapping[bytes, bytes], job_id: str) -> list[int]:
     digest = xxh32_digest(job_id.encode())
     likely = {k: value for k, value in entries.items() if k.startswith(_SEGMENT_PREFIX) and digest in value}
     page = _page_key(_page_of(digest))
-    return ArchiveIndex(likely | {page: entries.get(page, b"")}).offsets(job_id)
+    return ArchiveIndex(likely | {page: entries.get(page, _NO_PAGE)}).offsets(job_id)
 
 
 class ArchiveIndex:
@@ -86,7 +88,7 @@ class ArchiveIndex:
         segments = sorted(
             (msgspec.msgpack.decode(value, type=Segment) for value in stored), key=lambda s: s.first_record
         )
-        self._pages = [entries.get(_page_key(number), b"") for number in range(_PAGES)]
+        self._pages = [_decode_page(entries.get(_page_key(number), _NO_PAGE)) for number in range(_PAGES)]
         self._size = sum(map(len, self._pages)) // _ENTRY
         self._tail = [segment.first_record for segment in segments]
         self._tail_size = 0
@@ -138,7 +140,7 @@ class ArchiveIndex:
             self._last = Segment(self.next_record, self.next_record)
         self._last.end_record += records
         if self._tail_size >= max(TAIL_JOBS, self._size // 8):
-            changes.update((_page_key(number), page) for number, page in enumerate(self._pages))
+            changes.update((_page_key(number), encode_msgpack(page)) for number, page in enumerate(self._pages))
             changes.update((_segment_key(first_record), None) for first_record in self._tail)
             self._tail, self._tail_size = [], 0
             self._last = Segment(self.next_record, self.next_record)

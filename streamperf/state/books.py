@@ -129,7 +129,7 @@ class Books:
         for partition in range(self.partitions):
             snapshot = await self.snapshot(partition)
             for job, _ in read_jobs(snapshot.entries):
-                if where(job.id):
+                if not job.alias and where(job.id):
                     yield job
             async for pack in snapshot.sealed():
                 for key in filter(where, filter(is_job_key, pack)):
@@ -144,7 +144,7 @@ class Books:
         async with open_archive(self.settings) as archive:
             for partition, wanted in placed.items():
                 snapshot = await self.snapshot(partition)
-                found |= {job.id: job for job, _ in read_jobs(snapshot.entries) if job.id in wanted}
+                found |= {job.id: job for job, _ in read_jobs(snapshot.entries) if job.id in wanted and not job.alias}
                 packs = {job_id: snapshot.index.offsets(job_id) for job_id in wanted - found.keys()}
                 sealed = await archive.read(partition, packs)
                 found |= {job_id: decode_job(archived.job) for job_id, archived in sealed.items()}

@@ -9,6 +9,7 @@ from streamperf.core.archive import (
     search_index,
     unpack_jobs,
 )
+from streamperf.kafka.pieces import join_keyed
 from streamperf.model.codec import encode_msgpack
 
 
@@ -43,6 +44,7 @@ def test_only_the_last_revision_stays_through_any_paging_and_takeovers(monkeypat
             index = reread(stored)
         assert (len(index), index.next_record) == (len(last), offset + 1)
     entries = {key: value for key, value in stored.items() if value is not None}
+    assert join_keyed(entries) == entries, "a changelog would take some page for a count of pieces"
     assert all(index.offsets(job) == [offset] for job, offset in last.items())
     assert all(search_index(entries, job) == [last[job]] for job in list(last)[::50])
 
