@@ -39,6 +39,8 @@ class Alerts:
         for _, _, due in _deadlines(job, task, attempt):
             if due > self._clock.arrival - STILL_RECENT:
                 self._look_by(job, name, task, due)
+        if attempt.hold is not None:
+            self._sample_peers(job, name, task, attempt.hold.start)
 
     def ended(self, job: Job, name: str, task: Task, rank: int, attempt: Attempt, outputs: Outputs) -> None:
         """Take note of news for an attempt that has ended."""
@@ -46,16 +48,12 @@ class Alerts:
         if deliver is None:
             if self._is_newly_lost(attempt):
                 self._look_by(job, name, task, 0.0)
-        elif deliver.time > self._clock.arrival - RECENT:
-            if deliver_status(deliver) == "failed" and "failed" not in attempt.alerted:
-                reason = deliver.reason or (
-                    f"exit status {deliver.exit_status}" if deliver.exit_status else "failed"
-                )
-                self._tell(job, name, rank, attempt, "failed", deliver.time, reason, outputs)
-            if STRAGGLER_PEERS <= task.parts_ended < len(task.works):
-                watch = task.watch
-                if watch is None or watch.patience is None or task.parts_ended >= 2 * watch.ended:
-                    self._look_by(job, name, task, 0.0)
+        elif deliver_status(deliver) == "failed" and self._is_news(attempt, "failed", deliver.time):
+            reason = deliver.reason or (
+                f"exit status {deliver.exit_status}" if deliver.exit_status else "failed"
+            )
+            self._tell(job, name, rank, attempt, "failed", deliver.time, reason, outputs)
+        self._sample_peers(job, name, task, attempt.end or 0.0)
 
     def look(self, job: Job, name: str, outputs: Outputs) -> list[int]:
         """Tell what is due in a task, and plan the next look. Returns the ranks that it told of."""
@@ -98,13 +96,21 @@ class Alerts:
                     told.append(rank)
         return told
 
+    def _sample_peers(self, job: Job, name: str, task: Task, time: float) -> None:
+        """Plan a look for a task's median, each time that twice as many of its workunits have ended."""
+        if time > self._clock.arrival - STILL_RECENT and STRAGGLER_PEERS <= task.parts_ended < len(
+            task.works
+        ):
+            watch = task.watch
+            if watch is None or watch.patience is None or task.parts_ended >= 2 * watch.ended:
+                self._look_by(job, name, task, 0.0)
+
     def _is_newly_lost(self, attempt: Attempt) -> bool:
         known_at = (attempt.end or 0.0) + silence_limit(attempt)
-        return (
-            known_at > self._clock.arrival - RECENT
-            and attempt.number is not None
-            and "lost" not in attempt.alerted
-        )
+        return attempt.number is not None and self._is_news(attempt, "lost", known_at)
+
+    def _is_news(self, attempt: Attempt, kind: AlertKind, time: float) -> bool:
+        return time > self._clock.arrival - RECENT and kind not in attempt.alerted
 
     def _look_by(self, job: Job, name: str, task: Task, due: float) -> None:
         due = max(due, self._clock.arrival + max(SETTLING, len(task.works) / _WORKUNITS_A_SECOND))

@@ -21,5 +21,9 @@ def holds_job(key: str) -> bool:
     return is_job_key(key) or key.lstrip().startswith("job ")
 
 
+def job_id_of(key: str) -> str:
+    return key if is_job_key(key) else key.lstrip().split(" ", 2)[2]
+
+
 def _long(key: str) -> str:
     return key.rjust(MAX_NAME_BYTES + 1)

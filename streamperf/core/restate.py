@@ -9,7 +9,7 @@ from streamperf.core import perf
 from streamperf.core.attempts import every_attempt
 from streamperf.core.fleet import decode_timeline, read_timelines
 from streamperf.core.jobstore import decode_job, read_jobs
-from streamperf.core.keys import holds_job, is_job_key
+from streamperf.core.keys import holds_job, is_job_key, job_id_of
 from streamperf.core.state import Job, Task, Work
 from streamperf.core.steps import CounterSteps
 from streamperf.model.codec import Encoder
@@ -69,8 +69,8 @@ def stored_events(key: bytes | str, value: bytes) -> Iterable[Event]:
             return _of_job(decode_job(value))
         case ["job", _, _]:
             return _of_task(msgspec.msgpack.decode(value, type=Task))
-        case ["job", _, _, _]:
-            return _of_work(msgspec.msgpack.decode(value, type=Work))
+        case ["job", job_key, name, rank]:
+            return _of_work(msgspec.msgpack.decode(value, type=Work), job_id_of(job_key), name, rank)
         case ["node" | "pool", _]:
             return decode_timeline(value).events()
     return ()
@@ -78,23 +78,21 @@ def stored_events(key: bytes | str, value: bytes) -> Iterable[Event]:
 
 def _of_job(job: Job) -> Iterator[Event]:
     yield from filter(None, (job.submit, job.release))
-    for task in job.tasks.values():
+    for name, task in job.tasks.items():
         yield from _of_task(task)
+        for rank, work in task.works.items():
+            yield from _of_work(work, job.id, name, rank)
     yield from filter(None, (job.end,))
 
 
 def _of_task(task: Task) -> Iterator[Event]:
     yield from filter(None, (task.ready, task.end))
-    for work in task.works.values():
-        yield from _of_work(work)
 
 
-def _of_work(work: Work) -> Iterator[Event]:
+def _of_work(work: Work, job_id: str, name: str, rank: int) -> Iterator[Event]:
     yield from filter(None, (work.queued, work.done, *(work.measures or ())))
     for attempt in every_attempt(work):
         yield from filter(None, (attempt.checkout, attempt.deliver, attempt.requeue, *(attempt.pauses or ())))
-        if attempt.beats and (named := attempt.checkout or attempt.deliver or attempt.requeue):
+        if attempt.beats and attempt.number is not None:
             for time in sorted({attempt.beats.first, *attempt.beats.recent}):
-                yield WorkAlive(
-                    time=time, job=named.job, task=named.task, rank=named.rank, attempt=named.attempt
-                )
+                yield WorkAlive(time=time, job=job_id, task=name, rank=rank, attempt=attempt.number)

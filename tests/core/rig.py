@@ -4,10 +4,12 @@ import json
 from collections import defaultdict
 
 from streamperf.core.jobs import Waits
+from streamperf.core.jobstore import read_jobs
 from streamperf.core.partition import Partition
+from streamperf.core.restate import restate
 from streamperf.core.timers import Clock
 from streamperf.model.codec import ENCODERS, decode_record
-from streamperf.model.counters import advance_window, counter_values, pools_of, queues_of
+from streamperf.model.counters import MICRO, advance_window, counter_values, pools_of, queues_of
 from streamperf.model.intake import parse_event
 from streamperf.model.records import DERIVED_TOPICS, AttemptRecord, JobPerf
 from streamperf.model.rejects import rejected
@@ -45,6 +47,10 @@ class Rig:
 
     def send(self, *events):
         self.apply([self.parsed(fields) for fields in events])
+
+    def refusals_of(self, *events):
+        self.send(*events)
+        return [refusal.reason for refusal in self.refusals]
 
     def parsed(self, fields):
         return parse_event(fields, self.clock.arrival)
@@ -112,6 +118,24 @@ class Rig:
         deltas = [delta for delta in self.journal("deltas") if T0 + start <= delta.minute < T0 + end]
         levels = self._sums("net", before=T0 + start)
         return advance_window(levels, T0 + start, T0 + end, deltas, *self._names())
+
+    def restated(self):
+        reopened = {job.alias or job.id for job, _ in read_jobs(self.changelog)}
+        archived = [(key, value) for key, value in self.archive.items() if key not in reopened]
+        return list(restate(archived, self.changelog, self._encode))
+
+    def history(self, entries=None):
+        """What the deltas of the journal, or of these entries, add up to for each minute and series."""
+        cells = defaultdict(lambda: (0, 0, 0))
+        for entry in [checkpoint.journal for checkpoint in self.checkpoints] if entries is None else entries:
+            for minute, series, net, seconds, micros, entered in entry.deltas:
+                known = cells[minute, series]
+                cells[minute, series] = (
+                    known[0] + net,
+                    known[1] + seconds * MICRO + micros,
+                    known[2] + entered,
+                )
+        return {key: cell for key, cell in cells.items() if any(cell)}
 
     def _names(self):
         return pools_of(self._sums("entries")), queues_of(self._sums("entries"))

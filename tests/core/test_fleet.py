@@ -1,6 +1,12 @@
+from random import Random
+
+import msgspec
 import pytest
 
-from tests.core.rig import REMEMBER, event
+from tests.core.rig import REMEMBER, T0, Rig, event
+from tests.oracle.books import Books
+from tests.oracle.check import agree
+from tests.oracle.streams import batches, disordered
 
 
 def status(at=0, **fields):
@@ -96,3 +102,48 @@ def test_a_shortened_heartbeat_applies_at_once(rig):
     rig.send(status(1, heartbeat=10))
     rig.wait(30)
     assert unreachable(rig)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_long_history_gives_the_same_counters_in_any_order_and_restates_them(seed):
+    random = Random(seed)
+    kinds = [random.choice(({}, {"heartbeat": 3}))] * random.choice((1, 50)) + [{"state": "offline"}]
+    events = [status(-random.randrange(3000_000) / 1000, **random.choice(kinds)) for _ in range(1000)]
+    expected = Books(events, T0 + 10).history.window(T0 - 3000, T0)
+    for order in (sorted(events, key=lambda e: -e["time"]), disordered(random, events)):
+        rig = Rig(restarting=seed % 2)
+        for batch in batches(random, order, 300):
+            rig.send(*batch)
+        rig.wait(10)
+        agree(expected, msgspec.to_builtins(rig.window(-3000, 0)), "window")
+        assert len(rig.archive) > 2 and rig.history(rig.restated()) == rig.history()
+
+
+def test_a_flapping_node_rewrites_only_its_last_page(rig):
+    flaps = [status(at, state=("online", "offline")[at % 2]) for at in range(-5000, 1)]
+    rig.send(*flaps[:-1])
+    rig.send(flaps[-1])
+    checkpoint = rig.checkpoints[-1]
+    assert sum(map(len, (*checkpoint.changes.values(), *checkpoint.archive.values()))) < 3000
+
+
+def test_a_removed_node_is_known_for_ever(rig):
+    history = [status(-120), status(-60, state="removed")]
+    rig.send(*history)
+    rig.wait(REMEMBER + 1)
+    before = rig.history()
+    rig.send(*history)
+    assert rig.history() == rig.history(rig.restated()) == before
+
+
+def test_a_retraction_erases_a_nodes_whole_history_and_its_repeat_does_nothing(rig):
+    history = [status(at, cores=-at, resources={"gpu": 2}) for at in range(-500, 0)]
+    retract = {"type": "node.retract", "time": T0, "node": "n"}
+    rig.send(*history)
+    before = rig.history()
+    rig.send(retract)
+    assert (rig.history(), rig.history(rig.restated()), rig.changelog) == ({}, {}, {})
+    rig.send(*history, retract)
+    assert rig.history() == rig.history(rig.restated()) == before
+    rig.send(retract | {"time": T0 + 1}, *history)
+    assert rig.history() == rig.history(rig.restated()) == before

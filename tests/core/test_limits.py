@@ -1,9 +1,10 @@
 import pytest
 
-from streamperf.core import bounds
-from streamperf.model.codec import ENCODERS
+from streamperf.core import bounds, jobs
+from streamperf.model.codec import ENCODERS, encode_json
+from streamperf.model.intake import decode_events
 from streamperf.model.limits import MAX_INT, MAX_VALUE_BYTES
-from tests.core.rig import GRACE, Rig, event, ran
+from tests.core.rig import GRACE, T0, Rig, event, ran
 
 
 def sealed(encoding, *events):
@@ -52,3 +53,64 @@ def test_a_job_too_wide_for_a_record_keeps_its_task_stats_there_and_everything_i
     (row,), (line,) = rig.published("job-perf"), rig.sealed_jobs
     assert (row.truncated, row.workunits, len(row.task_stats), row.work_stats) == (True, 6000, 1, {})
     assert (line.truncated, len(line.work_stats)) == (False, 6000)
+
+
+def test_attrs_and_times_past_their_limits_are_refused_at_intake():
+    for attrs, reason in (
+        ({"owner": "x" * 500_000}, "65,536 bytes"),
+        ({"gwf": {"SubmitTime": 1e19}}, "SubmitTime"),
+    ):
+        submit = event("job.submit", tasks=list(range(10_000)), attrs=attrs)
+        events, (refusal,) = decode_events(encode_json([submit, event("job.end")]), T0)
+        assert len(events) == 1 and reason in refusal.reason
+
+
+@pytest.mark.parametrize("submit_first", [True, False])
+def test_attrs_that_a_wide_job_would_repeat_too_often_are_refused_by_name(monkeypatch, submit_first):
+    monkeypatch.setattr(bounds, "MAX_JOB_BYTES", 10**6)
+    submit, array = (
+        [event("job.submit", attrs={"x_": "x" * 10_000})],
+        [event("work.done", rank=r) for r in range(300)],
+    )
+    rig = sealed("msgpack", *(submit + array if submit_first else array + submit), event("job.end"))
+    assert rig.refusals and all("may repeat 1,000,000 bytes" in refusal.reason for refusal in rig.refusals)
+    assert len(rig.sealed_jobs) == 1 and sum(map(len, rig.journal("attempts"))) < 1.1 * 10**6
+
+
+def test_a_job_takes_no_more_bytes_of_events_than_its_limit_but_can_end(monkeypatch):
+    monkeypatch.setattr(bounds, "MAX_JOB_BYTES", 10**5)
+    delivers = [event("work.deliver", rank=rank, reason="x" * 1000) for rank in range(300)]
+    rig = sealed("msgpack", *delivers, event("job.end", status="failed"))
+    assert {refusal.reason for refusal in rig.refusals} == {"a job's events may have 100,000 bytes together"}
+    assert [(job.status, job.workunits < 200) for job in rig.sealed_jobs] == [("failed", True)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "field", "what"),
+    [
+        ("work.deliver", "attempt", "attempts"),
+        ("work.suspend", "at", "suspends and resumes"),
+        ("work.measure", "at", "measurements"),
+        ("job.retract", "at", "retractions"),
+    ],
+)
+def test_what_can_repeat_is_bounded(monkeypatch, kind, field, what):
+    monkeypatch.setattr(bounds, "MAX_REPEATED", 100)
+    (reason,) = Rig().refusals_of(*(event(kind, **{field: number}) for number in range(101)))
+    assert reason.endswith(f"may have 100 {what}")
+
+
+def test_a_wide_jobs_attempts_are_sealed_over_several_checkpoints(rig, monkeypatch):
+    monkeypatch.setattr(jobs, "MAX_SEALED_BYTES", 5000)
+    rig.send(*(event("work.deliver", rank=rank) for rank in range(500)), event("job.end", events=501))
+    assert (len(rig.sealed_attempts), len(rig.sealed_jobs), rig.changelog) == (500, 1, {})
+    assert max(sum(map(len, checkpoint.journal.attempts)) for checkpoint in rig.checkpoints) < 5500
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_submit_that_changes_only_attrs_rewrites_no_workunit_and_reaches_every_record(rig, order):
+    rig.send(event("job.submit", attrs={"priority": 50}), *(event("work.deliver", rank=r) for r in range(99)))
+    rig.send(event("job.submit", attrs={"priority": 50 + order}))
+    assert len(rig.checkpoints[-1].changes) == 1
+    rig.wait(GRACE)
+    assert {attempt.attrs["priority"] for attempt in rig.sealed_attempts} == {min(50, 50 + order)}

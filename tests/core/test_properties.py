@@ -10,16 +10,19 @@ import pytest
 from msgspec.structs import replace
 
 from streamperf.core.jobs import Waits
+from streamperf.core.jobstore import read_jobs
 from streamperf.core.partition import Partition
+from streamperf.core.restate import stored_events
 from streamperf.local.in_process import InProcessCluster
 from streamperf.model.codec import ENCODERS
 from streamperf.model.intake import parse_event
 from streamperf.settings import Settings
 from streamperf.sink.folder import Folder
+from tests.core.rig import Rig
 from tests.oracle import facts
 from tests.oracle.books import Books
 from tests.oracle.check import KEYED, Subscriber, check_folder, check_topics
-from tests.oracle.streams import START, batches, disordered, stream
+from tests.oracle.streams import START, batches, disordered, stream, with_retractions
 
 # So far off that the seconds which a trial takes decide nothing about heartbeats.
 LATER = START + 10**6
@@ -109,6 +112,35 @@ def test_news_after_sealing_corrects_the_tables_and_counters_and_bills_nothing_t
     random = Random(seed)
     events = stream(random, 25)
     check(run(random, disordered(random, events), timely=False), events, tmp_path, timely=False)
+
+
+@pytest.mark.parametrize("seed", range(300, 310))
+def test_a_retraction_leaves_the_books_as_if_what_it_erased_had_never_come(seed, tmp_path):
+    random = Random(seed)
+    events = with_retractions(random, disordered(random, stream(random, 20)))
+    check(run(random, events, timely=False), events, tmp_path, timely=False)
+
+
+@pytest.mark.parametrize("seed", range(400, 405))
+def test_the_state_and_the_archive_restate_the_books(seed, tmp_path):
+    random, rig = Random(seed), Rig()
+    events = with_retractions(random, disordered(random, stream(random, 20)))
+    rig.outage(LATER - START)
+    for batch in batches(random, events, 100):
+        rig.send(*batch)
+        rig.wait(random.choice((0, 40, 1000)))
+    rig.end_input()
+    with Folder(tmp_path) as folder:
+        folder.commit(rig.restated(), {})
+    check_folder(Books(events, LATER), tmp_path, timely=True)
+
+    copy = Rig()
+    copy.outage(LATER - START)
+    reopened = {job.id for job, _ in read_jobs(rig.changelog)}
+    stored = [item for item in (rig.archive | rig.changelog).items() if item[0] not in reopened]
+    copy.apply([event for item in stored for event in stored_events(*item)])
+    copy.end_input()
+    assert copy.counters == rig.counters
 
 
 @pytest.mark.parametrize("seed", range(200, 210))

@@ -23,6 +23,7 @@ class Books:
             for attempt in work.attempts or [None]
             if (attempt or work).status
         }
+        self.retracted = {event["job"] for event in events if event["type"] == "job.retract"}
         self.replaced = Counter((key[0], str(key[2])) for key, work in works.items() for _ in work.replaced)
         self.topics = {
             "work-perf": {key: tables.work_perf(work) for key, work in works.items() if work.status},

@@ -32,7 +32,7 @@ class Subscriber:
     def see(self, topic, key, value):
         key, rows = tuple(json.loads(key)), self.rows[topic]
         if value is None:
-            if rows.pop(key, None) is None:
+            if rows.pop(key, None) is None and (topic in TABLES or (topic, key) not in self._deleted):
                 self.faults.append(f"{topic} {key}: a tombstone for no row")
             self._deleted.add((topic, key))
             return
@@ -95,8 +95,9 @@ def check_folder(books, out, timely):
     else:
         delivered = Counter((key[0], str(key[2])) for key, row in books.attempts.items() if row["deliver"])
         billed = Counter((row[4], row[35]) for row in accounting if row[10] != "0")
-        # The line of a provisional attempt stands, if it was written before another took its place.
+        # A line stands, even if its attempt was provisional and is replaced, or its job is retracted.
         billed -= books.replaced & (billed - delivered)
+        billed -= Counter({key: n for key, n in (billed - delivered).items() if key[0] in books.retracted})
         _same_counts(delivered, billed, "accounting's delivered attempts")
 
 
@@ -108,7 +109,8 @@ def _check_rows(expected, found, where):
 
 def _check_perf_lines(books, out, timely):
     lines = [json.loads(line) for line in (out / "perf.jsonl").read_text().splitlines()]
-    counts = Counter(line["id"] if timely else (line["id"], line["revision"]) for line in lines)
+    kept = [line for line in lines if line["id"] not in books.retracted]
+    counts = Counter(line["id"] if timely else (line["id"], line["revision"]) for line in kept)
     _same_counts(Counter(set(counts)), counts, "perf.jsonl")
     expected = books.topics["job-perf"]
     # The line of a job that was opened again is never taken back.

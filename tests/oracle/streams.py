@@ -1,6 +1,6 @@
 """Seeded streams of events, as plain maps, with everything wrong with them that real ones have."""
 
-from tests.oracle.facts import IDENTITY, identity
+from tests.oracle.facts import IDENTITY, RETRACTS, identity
 
 START = 1_700_000_040
 POOLS = ("bio", "phys", "chem")
@@ -23,6 +23,20 @@ def disordered(random, events):
     reach = random.choice((5, 100, 10**9))
     order = sorted(range(len(events)), key=lambda position: position + random.uniform(0, reach))
     return [events[position] for position in order]
+
+
+def with_retractions(random, events):
+    """The events in their order, with some jobs and nodes retracted on the way, and some of them told again."""
+    events = list(events)
+    for kind, field in RETRACTS.items():
+        names = sorted({event[field] for event in events if field in IDENTITY.get(event["type"], ())})
+        for number, name in enumerate(random.choices(names, k=1 + len(names) // 3)):
+            retract = {"type": kind, "time": START + number, field: name}
+            again = [e for e in events if e.get(field) == name] if random.random() < 0.5 else []
+            at = random.randint(0, len(events))
+            events[at:at] = [retract, *again]
+            events.insert(random.randint(at, len(events)), retract)
+    return events
 
 
 def batches(random, events, largest):
