@@ -26,6 +26,7 @@ __all__ = [
     "Workunit",
     "load_settings",
     "subscribe",
+    "usage",
 ]
 
 # Each name is imported when first used, so that `import streamperf` and the command line stay light.
@@ -47,6 +48,7 @@ _HOMES = {
         "WorkPerf",
         "WorkPerfRecord",
     ),
+    "query.usage.frame": ("usage",),
     "settings": ("Settings", "load_settings"),
 }
 
@@ -68,6 +70,7 @@ if TYPE_CHECKING:
         WorkPerf,
         WorkPerfRecord,
     )
+    from streamperf.query.usage.frame import usage
     from streamperf.settings import Settings, load_settings
 else:
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from datetime import tzinfo
 from pathlib import Path
 from typing import Any
 
@@ -41,13 +42,16 @@ def sink_folder(out: Path | None, settings: Settings) -> Path:
 
 
 class Time(click.ParamType):
-    """Unix seconds, or ISO 8601. A time without a zone is local."""
+    """Unix seconds, or ISO 8601. A time without a zone is in `zone`, by default the local one."""
 
     name = "time"
 
+    def __init__(self, zone: tzinfo | None = None) -> None:
+        self._zone = zone
+
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
         try:
-            seconds = parse_time(value, None)
+            seconds = parse_time(value, self._zone)
         except ValueError as error:
             self.fail(f"{value!r} {error}", param, ctx)
         if not 0 <= seconds < 1e11:

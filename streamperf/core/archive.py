@@ -140,7 +140,9 @@ class ArchiveIndex:
             self._last = Segment(self.next_record, self.next_record)
         self._last.end_record += records
         if self._tail_size >= max(TAIL_JOBS, self._size // 8):
-            changes.update((_page_key(number), encode_msgpack(page)) for number, page in enumerate(self._pages))
+            changes.update(
+                (_page_key(number), encode_msgpack(page)) for number, page in enumerate(self._pages)
+            )
             changes.update((_segment_key(first_record), None) for first_record in self._tail)
             self._tail, self._tail_size = [], 0
             self._last = Segment(self.next_record, self.next_record)

@@ -60,6 +60,10 @@ class JobStore:
     def __len__(self) -> int:
         return len(self._stored)
 
+    def __iter__(self) -> Iterator[Job]:
+        yield from self.decoded.values()
+        yield from map(decode_job, self._encoded.values())
+
     def get(self, key: str) -> Job:
         """The job with this key, which is new if none is held."""
         job = self.decoded.get(key)

@@ -44,6 +44,9 @@ class Partition:
     def open_jobs(self) -> int:
         return len(self._jobs.store)
 
+    def held_jobs(self) -> Iterator[Job]:
+        return iter(self._jobs.store)
+
     def ingest(self, events: Sequence[Event], report: Callable[[Refusal, int], Rejected]) -> Iterator[Lookup]:
         """Revive what the events name, file them, and reject the refused. Answer each lookup, to the last.
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from streamperf.core.jobs import Waits
 from streamperf.core.partition import Checkpoint, Partition
+from streamperf.core.state import Job
 from streamperf.core.timers import Clock
 from streamperf.kafka.placement import partition_of
 from streamperf.model.codec import ENCODERS
@@ -42,6 +43,9 @@ class InProcessCluster:
             ):
                 query = "SELECT * FROM jobs WHERE id = ?"
                 lookup.found = dict(row for key in lookup.keys for row in self._archive.execute(query, [key]))
+
+    def open_jobs(self) -> Iterator[Job]:
+        return (job for partition in self.partitions for job in partition.held_jobs())
 
     def advance(self, seconds: float) -> None:
         for partition in self.partitions:

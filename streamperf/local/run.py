@@ -26,6 +26,7 @@ from streamperf.model.codec import decode_record
 from streamperf.model.journal import JournalEntry
 from streamperf.model.records import Rejected
 from streamperf.query.status.report import wait_until_caught_up
+from streamperf.query.usage.unsealed import keep_running, started_jobs
 from streamperf.settings import Settings
 from streamperf.sink.database import DATABASE
 from streamperf.sink.folder import Folder
@@ -51,6 +52,7 @@ def run_in_process(settings: Settings, importer: Importer, out: Path) -> None:
         folder.commit(entries, {})
         for checkpoint in cluster.end_input(time.time()):
             folder.commit([checkpoint.journal], {})
+        keep_running(out, cluster.open_jobs())
 
 
 def run_on_local_kafka(settings: Settings, importer: Importer, out: Path, say: Callable[[str], None]) -> None:
@@ -61,6 +63,7 @@ def run_on_local_kafka(settings: Settings, importer: Importer, out: Path, say: C
         try:
             kafka.start()
             _run_roles(kafka.serving(settings), importer, out, say)
+            keep_running(out, uvloop.run(started_jobs(kafka.serving(settings))))
         finally:
             kafka.kill()
 

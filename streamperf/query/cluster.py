@@ -3,15 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
-import msgspec
-from msgspec import Struct
 from msgspec.structs import replace
 
-from streamperf.core.perf import job_attrs
-from streamperf.core.state import UNBORN, Work
+from streamperf.core.state import Job
+from streamperf.model.collectors import node_name
+from streamperf.model.counters import GPU_PARTS
 from streamperf.model.records import CounterValues
-from streamperf.query.summaries import Activity, JobRow, NodeRow, PoolRow, row_of_job, state_of
+from streamperf.query.open_job import OpenJob, Running
+from streamperf.query.summaries import JobRow, NodeRow, PoolRow
 from streamperf.state.copy import JobChange, NodeChange, StateCopy
 from streamperf.text import counted
 from streamperf.units import duration
@@ -19,29 +20,10 @@ from streamperf.units import duration
 _DIGITS = re.compile("([0-9]+)")
 
 
-class Running(Struct, gc=False):
-    """An attempt that holds cores. `req_time` is its own, without the job's."""
-
-    nodes: tuple[str, ...]
-    cores: int
-    since: float
-    req_time: float | None
-
-
-class OpenJob(Struct, gc=False):
-    """A job that is not sealed yet. It may have ended."""
-
-    row: JobRow | None = None
-    pool: str = ""
-    req_time: float | None = None
-    tasks: set[str] = set()
-    activity: Activity = msgspec.field(default_factory=Activity)
-    # By task and rank: the field of `activity` that counts the workunit, and its attempts that hold cores.
-    states: dict[tuple[str, int], str] = {}
-    attempts: dict[tuple[str, int], list[Running]] = {}
-
-    def running(self) -> Iterator[Running]:
-        return (attempt for attempts in self.attempts.values() for attempt in attempts)
+class _Load(NamedTuple):
+    attempts: int = 0
+    cores: float = 0.0
+    gpus: float = 0.0
 
 
 class LiveCluster:
@@ -53,7 +35,7 @@ class LiveCluster:
         self._nodes: dict[str, NodeRow] = {}
         self._unreachable: set[str] = set()
         self._weights: dict[str, float] = {}
-        self._busy: dict[str, tuple[int, float]] = {}
+        self._busy: dict[tuple[str, str], _Load] = {}
 
     def settle(self) -> None:
         for change in self.state.take_changes():
@@ -70,20 +52,29 @@ class LiveCluster:
         assert job.row is not None
         if job.row.end is not None:
             return job.row
-        return replace(job.row, activity=replace(job.activity), stuck=self.why_stuck(job, now))
+        return replace(
+            job.row,
+            activity=replace(job.activity),
+            stuck=self.why_stuck(job, now),
+            total_work=job.row.workunits + job.unnamed_total,
+            suspended=0 < job.activity.suspended == job.activity.running,
+            reason=job.row.reason if job.is_waiting() else "",
+        )
 
     def why_stuck(self, job: OpenJob, now: float) -> str:
         if not job.attempts:
             return ""
         stranded, nodes, overdue, longest = 0, set(), 0, 0.0
         for attempt in job.running():
-            if not self._unreachable.isdisjoint(attempt.nodes):
+            if self._unreachable and (
+                dead := self._unreachable & {self._node_of(attempt.source, host) for host in attempt.hosts}
+            ):
                 stranded += 1
-                nodes |= self._unreachable.intersection(attempt.nodes)
+                nodes |= dead
             allowed = job.req_time if attempt.req_time is None else attempt.req_time
-            if allowed and now - attempt.since > allowed:
+            if allowed and not attempt.suspended and (ran := now - attempt.since - attempt.paused) > allowed:
                 overdue += 1
-                longest = max(longest, now - attempt.since - allowed)
+                longest = max(longest, ran - allowed)
         causes = []
         if stranded:
             names = ", ".join(sorted(nodes)[:3]) + ", ..." * (len(nodes) > 3)
@@ -94,15 +85,26 @@ class LiveCluster:
 
     def nodes(self) -> list[NodeRow]:
         """In natural order, so that node9 comes before node10."""
-        rows = []
-        for name in sorted(self._nodes.keys() | self._busy.keys(), key=natural):
-            attempts, cores = self._busy.get(name, (0, 0.0))
-            row = self._nodes.get(name) or NodeRow(
-                node=name, state="unknown", reachable=True, cores=None, reported=None
-            )
-            if attempts or row.state != "removed":
-                rows.append(replace(row, busy=round(cores, 2), attempts=attempts))
-        return rows
+        rows = {name: replace(row) for name, row in self._nodes.items()}
+        for place, load in self._busy.items():
+            if (row := rows.get(name := self._node_of(*place))) is None:
+                row = rows[name] = NodeRow(
+                    node=name, state="unknown", reachable=True, cores=None, reported=None
+                )
+            row.attempts += load.attempts
+            row.busy, row.gpus_busy = round(row.busy + load.cores, 2), round(row.gpus_busy + load.gpus, 3)
+        listed = (row for row in rows.values() if row.attempts or row.state != "removed")
+        return sorted(listed, key=lambda row: natural(row.node))
+
+    def started_jobs(self) -> Iterator[Job]:
+        """All the facts of each job that may have an attempt."""
+        for key, job in self.jobs.items():
+            if (
+                job.row
+                and (job.row.start is not None or job.activity.ended)
+                and (facts := self.state.job(key))
+            ):
+                yield facts
 
     def pools(self, counters: CounterValues) -> list[PoolRow]:
         queued: Counter[str] = Counter()
@@ -120,31 +122,33 @@ class LiveCluster:
     def _settle_job(self, change: JobChange) -> None:
         job = self.jobs.get(change.id) or self.jobs.setdefault(change.id, OpenJob())
         for key in list(job.states) if change.whole else change.works.keys() & job.states.keys():
-            self._count(job, job.states.pop(key), job.attempts.pop(key, []), -1)
+            self._load(job.remove_work(key), -1)
         if (head := change.head) is None:
             del self.jobs[change.id]
             return
+        for name, task in (dict.fromkeys(job.unnamed if change.whole else ()) | change.tasks).items():
+            job.set_task(name, task)
+        job.set_head(head)
         for key, work in change.works.items():
-            if work is not None and (state := state_of(work.life)) != "configuring":
-                job.states[key] = state if state in ("queued", "running") else "ended"
-                if attempts := list(_running(work)):
-                    job.attempts[key] = attempts
-                self._count(job, job.states[key], attempts, 1)
-        job.tasks -= set(job.tasks if change.whole else change.tasks)
-        job.tasks |= {name for name, task in change.tasks.items() if task is not None}
-        attrs = job_attrs(head)
-        job.pool = str(attrs.get("pool", ""))
-        job.req_time = (head.submit.attrs or {}).get("req_time") if head.submit else None
-        job.row = None if head.life == UNBORN else row_of_job(head, attrs, len(job.tasks))
+            if work is not None:
+                self._load(job.add_work(key, work, job.row.source if job.row else ""), 1)
 
-    def _count(self, job: OpenJob, state: str, attempts: list[Running], sign: int) -> None:
-        setattr(job.activity, state, getattr(job.activity, state) + sign)
+    def _load(self, attempts: list[Running], sign: int) -> None:
         for attempt in attempts:
-            job.activity.cores += sign * attempt.cores
-            for node in attempt.nodes:
-                count, cores = self._busy.pop(node, (0, 0.0))
+            share = sign / len(attempt.hosts)
+            for host in attempt.hosts:
+                count, cores, gpus = self._busy.pop((attempt.source, host), _Load())
                 if count + sign:
-                    self._busy[node] = (count + sign, cores + sign * attempt.cores / len(attempt.nodes))
+                    self._busy[attempt.source, host] = _Load(
+                        count + sign,
+                        cores + share * attempt.cores,
+                        gpus + share * attempt.gpu_parts / GPU_PARTS,
+                    )
+
+    def _node_of(self, source: str, host: str) -> str:
+        """A collector names its nodes with their source, and `streamperf node` does not."""
+        collected = node_name(source, host)
+        return collected if source and collected in self._nodes else host
 
     def _settle_node(self, change: NodeChange) -> None:
         self._nodes.pop(change.name, None)
@@ -157,6 +161,7 @@ class LiveCluster:
                 reachable=reachable,
                 cores=report.cores,
                 reported=change.reported,
+                gpus=(report.resources or {}).get("gpu", 0),
             )
             if not reachable:
                 self._unreachable.add(change.name)
@@ -164,10 +169,3 @@ class LiveCluster:
 
 def natural(name: str) -> tuple[list[str | int], str]:
     return [int(part) if at % 2 else part for at, part in enumerate(_DIGITS.split(name))], name
-
-
-def _running(work: Work) -> Iterator[Running]:
-    for attempt in work.attempts:
-        if attempt.end is None and (taken := attempt.checkout) is not None:
-            nodes = tuple(dict.fromkeys(taken.nodes)) or (taken.client_id,)
-            yield Running(nodes, taken.cores or 0, taken.time, (taken.attrs or {}).get("req_time"))

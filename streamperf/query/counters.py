@@ -11,6 +11,7 @@ from msgspec.structs import asdict
 from streamperf.errors import StreamperfError
 from streamperf.model.codec import decode_record
 from streamperf.model.records import Counters
+from streamperf.query.collectors import CollectorRow, Collectors
 from streamperf.query.feed import Feed, NoSuchCluster
 from streamperf.units import duration
 
@@ -22,6 +23,7 @@ class LiveCounters(Counters, kw_only=True):
 
     age: float
     stale: bool
+    collectors: list[CollectorRow]
 
 
 class Freshness(Struct):
@@ -39,6 +41,7 @@ class Freshness(Struct):
 class LatestCounters:
     def __init__(self) -> None:
         self.record: Counters | None = None
+        self.collectors = Collectors()
         self.failure: StreamperfError | None = None
         self._changed = asyncio.Event()
 
@@ -67,7 +70,12 @@ class LatestCounters:
         if self.record is None:
             return None
         age = round(max(0.0, time.time() - self.record.as_of), 3)
-        return LiveCounters(**asdict(self.record), age=age, stale=age > STALE_AFTER)
+        return LiveCounters(
+            **asdict(self.record),
+            age=age,
+            stale=age > STALE_AFTER,
+            collectors=self.collectors.rows(time.time()),
+        )
 
     def freshness(self) -> Freshness:
         present = self.present()

@@ -1,35 +1,25 @@
 """Where a job's time went: phases by task, retries, stragglers, and use against what was held."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Iterable
 from statistics import median_low
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from streamperf.query.job_detail import AttemptDetail, JobDetail, Span, Workunit
+from streamperf.query.advice import EARLIER_RUNS, RULE, TaskAdvice, advise
+from streamperf.query.job_detail import AttemptDetail, JobDetail, TaskSpan, Workunit
+from streamperf.query.lookup import earlier_runs, find_job
+from streamperf.query.phases import Phases, is_retried, phases_of, spans_of
+from streamperf.query.sources import Sources
 from streamperf.query.summaries import JobRow, State
 
 # A straggler takes this many times its task's median, and at least a second more, among three or more.
 STRAGGLER_RATIO = 2.0
 MAX_LISTED = 100
-_SUMMED_AS = {"running": "compute", "failed": "compute"}
-
-
-class Phases(Struct, gc=False):
-    """Seconds, summed over workunits.
-
-    `lost` is the time of attempts that were lost or tried again. `other` is the time between a checkout and its
-    deliver that the client did not account for. A running attempt counts as `compute` until it is delivered.
-    """
-
-    queue: float = 0.0
-    stage_in: float = 0.0
-    compute: float = 0.0
-    stage_out: float = 0.0
-    lost: float = 0.0
-    other: float = 0.0
 
 
 class Use(Struct, gc=False):
@@ -55,6 +45,8 @@ class TaskTimes(Struct, kw_only=True, gc=False):
     start: float | None
     end: float | None
     workunits: int
+    # With those of its `totalwork` that no event has named yet.
+    total_work: int
     phases: Phases
     median: float | None
     longest: float | None
@@ -62,11 +54,13 @@ class TaskTimes(Struct, kw_only=True, gc=False):
 
 
 class Failure(Struct, kw_only=True, gc=False):
-    """An attempt that failed, was lost, or was tried again."""
+    """An attempt that failed, was lost, or was tried again. `number` counts its workunit's attempts from 1."""
 
     task: str
     rank: int
     attempt: int
+    number: int
+    name: str
     host: str
     seconds: float
     cause: str
@@ -76,10 +70,13 @@ class Failure(Struct, kw_only=True, gc=False):
 class Straggler(Struct, kw_only=True, gc=False):
     task: str
     rank: int
+    name: str
     host: str
     seconds: float
     median: float
     running: bool
+    cpu: float | None
+    memory: float | None
 
 
 class SlowHost(Struct, gc=False):
@@ -91,7 +88,10 @@ class SlowHost(Struct, gc=False):
 
 
 class Explanation(Struct, kw_only=True):
-    """One job at `time`. The lists of setbacks, stragglers and hosts hold the first 100; the counts are whole."""
+    """One job at `time`. The lists of setbacks, stragglers and hosts hold the worst 100; the counts are whole.
+
+    `others` are the jobs that share the number that was asked for, and `element` is the workunit that it names.
+    """
 
     job: JobRow
     attrs: dict[str, Any]
@@ -101,122 +101,145 @@ class Explanation(Struct, kw_only=True):
     tasks: list[TaskTimes]
     retries: int
     causes: dict[str, int]
+    failures: int
     setbacks: list[Failure]
     straggling: int
     stragglers: list[Straggler]
     slow_hosts: list[SlowHost]
+    advice: list[TaskAdvice]
+    advice_rule: str
+    others: list[JobRow]
+    element: Workunit | None
+
+
+class Trouble(Struct):
+    """A page of each of a job's two lists, the worst first. `failures` and `straggling` are their whole lengths."""
+
+    setbacks: list[Failure]
+    stragglers: list[Straggler]
+    failures: int
+    straggling: int
+    next: int | None
 
 
 class Workunits(Struct):
+    """`start` is the position of the first of these."""
+
     workunits: list[Workunit]
     total: int
     next: int | None
     time: float
+    start: int = 0
 
 
-def page_of_workunits(detail: JobDetail, now: float, task: str | None, after: int, limit: int) -> Workunits:
-    works, stop = [work for work in detail.workunits if task in (None, work.task)], after + limit
-    page = [replace(work, spans=list(spans_of(work, now))) for work in works[after:stop]]
-    return Workunits(page, len(works), stop if stop < len(works) else None, now)
+async def explain_job(
+    sources: Sources,
+    name: str,
+    serial: int | None = None,
+    *,
+    viewer: str | None = None,
+    limit: int = MAX_LISTED,
+) -> Explanation:
+    """Raises NoSuchJob."""
+    detail = await find_job(sources, name, serial, viewer=viewer)
+    earlier = await earlier_runs(sources, detail.row, EARLIER_RUNS)
+    return await asyncio.to_thread(explain, detail, time.time(), limit, earlier)
 
 
-def explain(detail: JobDetail, now: float) -> Explanation:
-    by_task = defaultdict(list)
-    for work in detail.workunits:
-        by_task[work.task].append(work)
-    tasks, stragglers = [], []
-    for name, span in detail.tasks.items():
-        works = by_task[name]
-        last = [(work, work.attempts[-1]) for work in works if work.attempts]
-        times = [_seconds(run, now) for _, run in last if run.status == "finished"]
-        median = median_low(times) if times else None
-        tasks.append(
-            TaskTimes(
-                task=name,
-                **span._asdict(),
-                workunits=len(works),
-                phases=_phases(works, now),
-                median=median,
-                longest=max((_seconds(run, now) for _, run in last), default=None),
-                use=_use(works, now),
-            )
-        )
-        if median is not None and len(last) >= 3:
-            stragglers += _stragglers(last, median, now)
-    stragglers.sort(key=lambda slow: slow.median - slow.seconds)
-    setbacks = [setback for work in detail.workunits for setback in _failures(work, now)]
+def page_of_workunits(
+    detail: JobDetail,
+    now: float,
+    task: str | None,
+    after: int,
+    limit: int,
+    rank: int | None = None,
+    order: Literal["rank", "worst"] = "rank",
+) -> Workunits:
+    """With `rank`, the page starts at that workunit. The `worst` are the failed, and then the longest."""
+    works = [work for work in detail.workunits if task in (None, work.task)]
+    if order == "worst":
+        works.sort(key=lambda work: (work.state != "failed", -sum(run.seconds(now) for run in work.attempts)))
+    if rank is not None:
+        after = next((at for at, work in enumerate(works) if work.rank == rank), len(works))
+    stop = after + limit
+    page = [replace(work, spans=spans_of(work, now)) for work in works[after:stop]]
+    return Workunits(page, len(works), stop if stop < len(works) else None, now, after)
+
+
+def page_of_trouble(detail: JobDetail, now: float, after: int, limit: int) -> Trouble:
+    setbacks, stragglers, stop = _setbacks(detail, now), _stragglers(_by_task(detail), now), after + limit
+    more = stop < max(len(setbacks), len(stragglers))
+    return Trouble(
+        setbacks[after:stop], stragglers[after:stop], len(setbacks), len(stragglers), stop if more else None
+    )
+
+
+def explain(
+    detail: JobDetail, now: float, limit: int = MAX_LISTED, earlier: Iterable[JobDetail] = ()
+) -> Explanation:
+    by_task = _by_task(detail)
+    setbacks, stragglers = _setbacks(detail, now), _stragglers(by_task, now)
     hosts = Counter(work.attempts[-1].host for work in detail.workunits if work.attempts)
-    slow_hosts = Counter(slow.host for slow in stragglers).most_common(MAX_LISTED)
+    slow_hosts = Counter(slow.host for slow in stragglers).most_common(limit)
+    tasks = [_task_times(name, detail.tasks[name], works, now) for name, works in by_task.items()]
+    element = detail.element
     return Explanation(
         job=detail.row,
         attrs=detail.attrs,
         time=now,
-        phases=_phases(detail.workunits, now),
+        phases=phases_of(detail.workunits, now),
         use=_use(detail.workunits, now),
         tasks=tasks,
         retries=sum(setback.retried for setback in setbacks),
-        causes=dict(Counter(setback.cause for setback in setbacks).most_common(MAX_LISTED)),
-        setbacks=setbacks[:MAX_LISTED],
+        causes=dict(Counter(setback.cause for setback in setbacks).most_common(limit)),
+        failures=len(setbacks),
+        setbacks=setbacks[:limit],
         straggling=len(stragglers),
-        stragglers=stragglers[:MAX_LISTED],
+        stragglers=stragglers[:limit],
         slow_hosts=[SlowHost(host, count, hosts[host]) for host, count in slow_hosts],
+        advice=advise(detail, earlier),
+        advice_rule=RULE,
+        others=list(detail.others),
+        element=element and replace(element, spans=spans_of(element, now)),
     )
 
 
-def _seconds(run: AttemptDetail, now: float) -> float:
-    if run.start is None:
-        return run.wallclock or run.stage_in + (run.compute or 0) + run.stage_out
-    return max(0.0, (now if run.end is None else run.end) - run.start)
+def _by_task(detail: JobDetail) -> dict[str, list[Workunit]]:
+    by_task: dict[str, list[Workunit]] = {name: [] for name in detail.tasks}
+    for work in detail.workunits:
+        by_task[work.task].append(work)
+    return by_task
 
 
-def spans_of(work: Workunit, now: float) -> Iterator[Span]:
-    """What a timeline draws, and what `Phases` sums."""
-    waiting_since = work.queued
-    for run in work.attempts:
-        seconds = _seconds(run, now)
-        at = run.start if run.start is not None else (run.end or now) - seconds
-        if waiting_since is not None and waiting_since < at:
-            yield Span("queue", waiting_since, at)
-        waiting_since = run.end
-        if run.status == "lost" or _is_retried(work, run):
-            yield Span("lost", at, at + seconds)
-            continue
-        rest = max(0.0, seconds - run.stage_in - run.stage_out)
-        compute = rest if run.compute is None else run.compute
-        computing = {"finished": "compute", "running": "running"}.get(run.status, "failed")
-        parts = {
-            "stage_in": run.stage_in,
-            computing: compute,
-            "other": rest - compute,
-            "stage_out": run.stage_out,
-        }
-        for phase, length in parts.items():
-            if length > 0 or phase == computing:
-                yield Span(phase, at, at := at + length)  # type: ignore[arg-type]
-    if waiting_since is not None and (work.end is None or not work.attempts):
-        yield Span("queue", waiting_since, max(waiting_since, now if work.end is None else work.end))
+def _task_times(name: str, span: TaskSpan, works: list[Workunit], now: float) -> TaskTimes:
+    return TaskTimes(
+        task=name,
+        state=span.state,
+        queued=span.queued,
+        start=span.start,
+        end=span.end,
+        workunits=len(works),
+        total_work=max(span.totalwork, len(works)),
+        phases=phases_of(works, now),
+        median=_median(works, now),
+        longest=max((work.attempts[-1].seconds(now) for work in works if work.attempts), default=None),
+        use=_use(works, now),
+    )
 
 
-def _phases(works: list[Workunit], now: float) -> Phases:
-    sums: defaultdict[str, float] = defaultdict(float)
-    for span in (span for work in works for span in spans_of(work, now)):
-        sums[_SUMMED_AS.get(span.phase, span.phase)] += span.end - span.start
-    return Phases(**{phase: round(seconds, 3) for phase, seconds in sums.items()})
-
-
-def _is_retried(work: Workunit, run: AttemptDetail) -> bool:
-    """Another attempt followed, or the workunit waits for one."""
-    return run is not work.attempts[-1] or (run.end is not None and work.end is None)
+def _median(works: list[Workunit], now: float) -> float | None:
+    times = [run.seconds(now) for work in works for run in work.attempts[-1:] if run.status == "finished"]
+    return median_low(times) if times else None
 
 
 def _use(works: list[Workunit], now: float) -> Use:
     use, measured_cpu, measured_held = Use(), 0.0, 0.0
     for run in (run for work in works for run in work.attempts if run.status not in ("running", "lost")):
-        held = (run.cores or 0) * (_seconds(run, now) if run.wallclock is None else run.wallclock)
+        held = (run.cores or 0) * (run.seconds(now) if run.wallclock is None else run.wallclock)
         use.core_seconds += held
         if run.cpu is not None:
             use.cpu_seconds = (use.cpu_seconds or 0) + run.cpu
-            if held:
+            if held and not run.shared_cpu:
                 measured_cpu, measured_held = measured_cpu + run.cpu, measured_held + held
         if run.memory is not None and run.memory > (use.memory_peak or 0):
             use.memory_peak, use.memory_requested = run.memory, run.req_memory or None
@@ -224,36 +247,51 @@ def _use(works: list[Workunit], now: float) -> Use:
     return use
 
 
-def _stragglers(last: list[tuple[Workunit, AttemptDetail]], median: float, now: float) -> list[Straggler]:
-    return [
-        Straggler(
-            task=work.task,
-            rank=work.rank,
-            host=run.host,
-            seconds=seconds,
-            median=median,
-            running=run.end is None,
-        )
-        for work, run in last
-        if run.status != "lost"
-        and (seconds := _seconds(run, now)) >= max(STRAGGLER_RATIO * median, median + 1)
-    ]
+def _stragglers(by_task: dict[str, list[Workunit]], now: float) -> list[Straggler]:
+    """Those that are the furthest past their task's median first."""
+    stragglers = []
+    for works in by_task.values():
+        last = [(work, work.attempts[-1]) for work in works if work.attempts]
+        if len(last) < 3 or (median := _median(works, now)) is None:
+            continue
+        stragglers += [
+            Straggler(
+                task=work.task,
+                rank=work.rank,
+                name=work.name,
+                host=run.host,
+                seconds=seconds,
+                median=median,
+                running=run.end is None,
+                cpu=run.cpu,
+                memory=run.memory,
+            )
+            for work, run in last
+            if run.status != "lost"
+            and (seconds := run.seconds(now)) >= max(STRAGGLER_RATIO * median, median + 1)
+        ]
+    return sorted(stragglers, key=lambda slow: slow.median - slow.seconds)
 
 
-def _failures(work: Workunit, now: float) -> list[Failure]:
-    return [
+def _setbacks(detail: JobDetail, now: float) -> list[Failure]:
+    """Those that were not tried again first, and then the longest."""
+    failures = [
         Failure(
             task=work.task,
             rank=work.rank,
             attempt=run.attempt,
+            number=run.number,
+            name=work.name,
             host=run.host,
-            seconds=_seconds(run, now),
+            seconds=run.seconds(now),
             cause=_cause(run),
             retried=retried,
         )
+        for work in detail.workunits
         for run in work.attempts
-        if (retried := _is_retried(work, run)) or run.status in ("failed", "lost")
+        if (retried := is_retried(work, run)) or run.status in ("failed", "lost")
     ]
+    return sorted(failures, key=lambda failure: (failure.retried, -failure.seconds))
 
 
 def _cause(run: AttemptDetail) -> str:
@@ -261,4 +299,4 @@ def _cause(run: AttemptDetail) -> str:
         return f"lost: {run.reason}" if run.reason else "lost"
     if run.exit_status:
         return f"{run.reason} (exit {run.exit_status})" if run.reason else f"exit {run.exit_status}"
-    return run.reason or run.status
+    return run.reason or ("result discarded" if run.status == "finished" else run.status)

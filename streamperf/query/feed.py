@@ -13,6 +13,7 @@ from streamperf.kafka.connection import BrokerUnreachable, explaining_silence, o
 from streamperf.kafka.records import RECORDS_AT_ONCE, read_to_end
 from streamperf.kafka.topics import partition_counts
 from streamperf.settings import Settings
+from streamperf.sink.topic_id import topic_id
 
 # A partition's number, and some of its records.
 Fetched = tuple[int, list[ConsumerRecord]]
@@ -34,6 +35,13 @@ class Feed:
         self._places = [TopicPartition(topic, number) for number in range(partitions)]
         self._patience = patience
 
+    async def ends(self) -> dict[int, int]:
+        ends = await asyncio.wait_for(self._consumer.end_offsets(self._places), self._patience)
+        return {place.partition: end for place, end in ends.items()}
+
+    async def topic_id(self) -> str:
+        return await asyncio.wait_for(topic_id(self._consumer._client, self._places[0].topic), self._patience)
+
     async def backlog(self, last: int = 0) -> AsyncIterator[Fetched]:
         """The records that exist now: all, or those at the `last` offsets of each partition."""
         consumer, places = self._consumer, self._places
@@ -52,7 +60,7 @@ class Feed:
             fetched = await self._consumer.getmany(timeout_ms=_QUIET_MS, max_records=RECORDS_AT_ONCE)
             if not fetched:
                 # A consumer that has lost its broker only falls silent.
-                await asyncio.wait_for(self._consumer.end_offsets(self._places), self._patience)
+                await self.ends()
             if time.time() - asked_at > _LONGEST_PAUSE:
                 raise TimeoutError
             for place, records in fetched.items():

@@ -5,6 +5,7 @@ import math
 from msgspec import Struct
 
 from streamperf.model.records import Window
+from streamperf.query.sources import Sources
 from streamperf.sink.reader import BadQuery, FolderReader
 
 # The lengths of window to choose from, for a chart and for a table.
@@ -14,17 +15,47 @@ _TABLE_WINDOWS = (60, 300, 900, 3600, 6 * 3600, 86_400, 7 * 86_400, 30 * 86_400,
 
 
 class History(Struct):
-    """`extent` is the span of all history, and `next` is the `from` of the next page."""
+    """`extent` is the span of all history, and `next` is the `from` of the next page.
+
+    The range is [`start`, `end`). What happened after `reach` is not in the books.
+    """
 
     window: int
     extent: tuple[int, int] | None
     windows: list[Window]
     next: int | None
     warning: str
+    start: int | None = None
+    end: int | None = None
+    reach: float | None = None
+
+
+async def history_of(
+    sources: Sources,
+    start: float | None,
+    end: float | None,
+    window: int | None,
+    limit: int,
+    known_only: bool = False,
+) -> History:
+    """With `known_only`, the windows stop where the books end, instead of repeating the last values."""
+    reach = await sources.sink_reach()
+    # A sink that has stopped has only part of its last minute.
+    known = (math.floor if reach.behind else math.ceil)((reach.time or 0) / 60) * 60
+    history = await sources.ask_folder(
+        lambda folder: history_page(folder, start, end, window, limit, known if known_only else None)
+    )
+    history.reach, history.warning = reach.time, " ".join(filter(None, (reach.message, history.warning)))
+    return history
 
 
 def history_page(
-    folder: FolderReader, start: float | None, end: float | None, window: int | None, limit: int
+    folder: FolderReader,
+    start: float | None,
+    end: float | None,
+    window: int | None,
+    limit: int,
+    known: int | None = None,
 ) -> History:
     """Without `window`, one is chosen that fits the range into `limit`, and `start` moves back to a multiple of it."""
     minutes = folder.extent()
@@ -39,10 +70,10 @@ def history_page(
     length = window or next((w for w in _CHART_WINDOWS if high - low <= w * (limit - 1)), _CHART_WINDOWS[-1])
     if start is None or window is None:
         low -= low % length
-    stop = min(high, low + length * limit)
-    return History(
-        length, extent, list(folder.windows(low, stop, length)), stop if stop < high else None, folder.caveat
-    )
+    last = high if known is None or high < low else max(low, min(high, known))
+    stop = min(last, low + length * limit)
+    windows = list(folder.windows(low, stop, length))
+    return History(length, extent, windows, stop if stop < last else None, folder.caveat, low, high)
 
 
 def whole_windows(

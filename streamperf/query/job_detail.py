@@ -5,21 +5,37 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from streamperf.core import perf
-from streamperf.core.attempts import deliver_status
+from streamperf.core.join import work_state
 from streamperf.core.state import Attempt, Job, Work
-from streamperf.model.attrs import Usage
 from streamperf.model.events import Status
 from streamperf.model.records import AttemptRecord, JobPerf, WorkPerf
-from streamperf.query.summaries import JobRow, State, row_of_job, row_of_record, state_of
+from streamperf.query.summaries import (
+    JobRow,
+    State,
+    checkout_attrs,
+    expected_work,
+    row_of_job,
+    row_of_record,
+    state_of,
+)
 from streamperf.sink.reader import SealedJob
+
+# Later than any event.
+NEVER = 10**11
 
 
 class AttemptDetail(Struct, kw_only=True, omit_defaults=True, gc=False):
-    """One attempt. Durations are seconds and memory is bytes. What is unknown is absent."""
+    """One attempt. Durations are seconds and memory is bytes. What is unknown is absent.
+
+    `attempt` is as published, and `number` counts its workunit's attempts from 1. A suspension that still lasts
+    has no end.
+    """
 
     attempt: int
+    number: int
     status: Status | Literal["running", "lost"]
     host: str = ""
     cores: int | None = None
@@ -34,12 +50,36 @@ class AttemptDetail(Struct, kw_only=True, omit_defaults=True, gc=False):
     cpu: float | None = None
     memory: float | None = None
     req_memory: float | None = None
+    req_time: float | None = None
+    gpus: float | None = None
+    cpu_wait: float | None = None
+    shared_cpu: bool = False
+    shared_memory: bool = False
+    suspended: Sequence[tuple[float, float | None]] = ()
+
+    def pauses(self, now: float) -> list[tuple[float, float]]:
+        return [(start, max(start, now) if end is None else end) for start, end in self.suspended]
+
+    def seconds(self, now: float) -> float:
+        """From its checkout to its end, less its suspensions."""
+        if self.start is None:
+            return self.wallclock or self.stage_in + (self.compute or 0) + self.stage_out
+        paused = sum(end - start for start, end in self.pauses(now)) if self.suspended else 0
+        return max(0.0, (now if self.end is None else self.end) - self.start - paused)
+
+    def starved_share(self) -> float:
+        """The part of its time that it waited for a CPU. `cpu_wait` is a sum over threads, as `cpu` is."""
+        if not self.cpu_wait or self.end is None:
+            return 0.0
+        return self.cpu_wait / max(self.seconds(self.end), self.cpu_wait + (self.cpu or 0))
 
 
 class Span(Struct, array_like=True, gc=False):
     """A stretch of a workunit's life. The computing of a last attempt may be `running` or `failed`."""
 
-    phase: Literal["queue", "stage_in", "compute", "running", "failed", "other", "stage_out", "lost"]
+    phase: Literal[
+        "queue", "stage_in", "compute", "running", "failed", "other", "stage_out", "lost", "suspended"
+    ]
     start: float
     end: float
 
@@ -52,6 +92,10 @@ class Workunit(Struct, kw_only=True, gc=False):
     end: float | None
     attempts: list[AttemptDetail]
     spans: list[Span] = []
+    # Its scheduler's own number for it.
+    raw_id: str = ""
+    # Its own name where it has one, such as Nextflow's `QC (3) [ed/7cd7d1]`.
+    name: str = ""
 
 
 class TaskSpan(NamedTuple):
@@ -59,6 +103,7 @@ class TaskSpan(NamedTuple):
     queued: float | None
     start: float | None
     end: float | None
+    totalwork: int = 0
 
 
 class JobDetail(NamedTuple):
@@ -70,14 +115,15 @@ class JobDetail(NamedTuple):
     perf: JobPerf | None
     # The other jobs with the number that was asked for.
     others: Sequence[JobRow] = ()
+    # The workunit that was asked for, such as by `14_3`.
+    element: Workunit | None = None
 
 
 def detail_of_job(job: Job, row: JobRow | None = None) -> JobDetail:
     attrs = perf.job_attrs(job)
-    shared = (job.submit.attrs if job.submit else None) or {}
     tasks = _in_order(
         {
-            name: TaskSpan(state_of(t.life), t.life.queued, t.life.start, t.life.end)
+            name: TaskSpan(state_of(t.life), t.life.queued, t.life.start, t.life.end, expected_work(t))
             for name, t in job.tasks.items()
         }
     )
@@ -85,10 +131,16 @@ def detail_of_job(job: Job, row: JobRow | None = None) -> JobDetail:
         Workunit(
             task=name,
             rank=rank,
-            state=state_of(work.life),
+            state=work_state(work)[0] or "configuring",  # type: ignore[arg-type]
             queued=work.life.queued,
             end=work.life.end,
-            attempts=[_run(work, a, shared) for a in work.attempts if a.checkout or a.deliver or a.requeue],
+            **_own_names(checkout_attrs(work), attrs),
+            attempts=[
+                _run(job, name, rank, attempt, number)
+                for number, attempt in enumerate(
+                    (a for a in work.attempts if a.checkout or a.deliver or a.requeue), 1
+                )
+            ],
         )
         for name in tasks
         for rank, work in sorted(job.tasks[name].works.items())
@@ -110,10 +162,11 @@ def detail_of_sealed(sealed: SealedJob) -> JobDetail:
             for key, task in record.task_stats.items()
         }
     )
-    runs = defaultdict(list)
+    runs: defaultdict[tuple[str, int], list[AttemptDetail]] = defaultdict(list)
     for attempt in sealed.attempts:
         if attempt.attempt is not None:
-            runs[attempt.task, attempt.rank].append(_sealed_run(attempt, attempt.attempt))
+            earlier = runs[attempt.task, attempt.rank]
+            earlier.append(_recorded_run(attempt, len(earlier) + 1))
     workunits = []
     for key, work in record.work_stats.items():
         name, _, rank = key.removeprefix(prefix).rpartition("_")
@@ -128,11 +181,18 @@ def detail_of_sealed(sealed: SealedJob) -> JobDetail:
                 queued=work.queued or None,
                 end=work.end,
                 attempts=attempts,
+                **_own_names(work.attrs or {}, record.attrs),
             )
         )
     order = {name: at for at, name in enumerate(tasks)}
     workunits.sort(key=lambda work: (order[work.task], work.rank))
     return JobDetail(row_of_record(record), record.attrs, tasks, workunits, record)
+
+
+def _own_names(own: Mapping[str, Any], jobs: Mapping[str, Any]) -> dict[str, Any]:
+    name = own.get("name", "")
+    name = f"{name} [{own['x_hash']}]".lstrip() if "x_hash" in own else str(name) * (name != jobs.get("name"))
+    return {"raw_id": str(own.get("raw_id", "")), "name": name}
 
 
 def _in_order(tasks: dict[str, TaskSpan]) -> dict[str, TaskSpan]:
@@ -141,24 +201,27 @@ def _in_order(tasks: dict[str, TaskSpan]) -> dict[str, TaskSpan]:
     )
 
 
-def _run(work: Work, attempt: Attempt, shared: Mapping[str, Any]) -> AttemptDetail:
-    checkout, deliver = attempt.checkout, attempt.deliver
-    run = AttemptDetail(attempt=attempt.number or 0, status="running", end=attempt.end)
-    for attrs in (shared, checkout and checkout.attrs, deliver and deliver.attrs):
-        run.req_memory = (attrs or {}).get("req_memory", run.req_memory)
-    if checkout is not None:
-        run.host, run.cores, run.start = checkout.client_id, checkout.cores, checkout.time
-    if deliver is not None:
-        run.status, run.exit_status, run.reason = deliver_status(deliver), deliver.exit_status, deliver.reason
-        run.stage_in, run.compute, run.stage_out = (
-            deliver.time_data_in,
-            deliver.runtime,
-            deliver.time_data_out,
+def record_until(job: Job, task: str, rank: int, attempt: Attempt, now: float) -> AttemptRecord:
+    """An attempt's record. One that is running has that of an attempt that is lost at `now`."""
+    ended = attempt if attempt.end is not None else replace(attempt, end=now)
+    return perf.attempt_record(job, task, rank, job.tasks[task].works[rank], ended)
+
+
+def _run(job: Job, task: str, rank: int, attempt: Attempt, number: int) -> AttemptDetail:
+    """As its record, with the times unrounded."""
+    run = _recorded_run(record_until(job, task, rank, attempt, NEVER), number)
+    run.start, run.end = attempt.checkout.time if attempt.checkout else None, attempt.end
+    run.suspended = tuple((start, None if end == NEVER else end) for start, end in run.suspended)
+    if (deliver := attempt.measured or attempt.deliver) is not None:
+        run.stage_in, run.stage_out = (
+            deliver.time_data_in or run.stage_in,
+            deliver.time_data_out or run.stage_out,
         )
-        run.wallclock = deliver.wallclock
-        _add_usage(run, deliver.usage, deliver.max_mem_usage)
-    elif attempt.end is not None:
-        run.status, run.reason = "lost", _why_lost(work, attempt)
+        run.compute, run.wallclock = deliver.runtime, deliver.wallclock
+    elif attempt.end is None:
+        run.status = "running"
+    else:
+        run.reason = _why_lost(job.tasks[task].works[rank], attempt)
     return run
 
 
@@ -170,21 +233,32 @@ def _why_lost(work: Work, attempt: Attempt) -> str:
     return "ended without a report" if attempt is work.attempts[-1] else "replaced by a later attempt"
 
 
-def _sealed_run(record: AttemptRecord, number: int) -> AttemptDetail:
-    run = AttemptDetail(
-        attempt=number,
+def _recorded_run(record: AttemptRecord, number: int) -> AttemptDetail:
+    usage = record.usage or {}
+    has_cpu = usage.keys() & {"cpu", "ru_utime", "ru_stime"}
+    return AttemptDetail(
+        attempt=record.attempt or 0,
+        number=number,
         status=record.status,
         host=record.client_id,
         cores=record.cores,
         start=record.checkout,
         end=record.end,
+        stage_in=record.time_data_in,
+        stage_out=record.time_data_out,
         exit_status=record.exit_status,
         reason=record.reason,
         wallclock=record.wallclock,
+        cpu=usage.get("cpu", usage.get("ru_utime", 0) + usage.get("ru_stime", 0)) if has_cpu else None,
+        memory=record.max_mem_usage or usage.get("ru_maxrss", 0) * 1024 or usage.get("maxvmem") or None,
         req_memory=record.attrs.get("req_memory"),
+        req_time=record.attrs.get("req_time"),
+        gpus=(record.resources or {}).get("gpu"),
+        cpu_wait=usage.get("cpu_wait"),
+        shared_cpu=usage.get("shared_cpu", False),
+        shared_memory=usage.get("shared_memory", False),
+        suspended=record.suspended,
     )
-    _add_usage(run, record.usage, record.max_mem_usage)
-    return run
 
 
 def _add_phases(run: AttemptDetail, work: WorkPerf) -> None:
@@ -192,10 +266,3 @@ def _add_phases(run: AttemptDetail, work: WorkPerf) -> None:
     # Rounding alone leaves up to two seconds unexplained.
     unexplained = work.clientresp - work.time_data_in - work.runtime - work.time_data_out
     run.compute = work.runtime if (abs(unexplained) > 2 if work.checkout else work.runtime) else None
-
-
-def _add_usage(run: AttemptDetail, usage: Usage | None, max_mem_usage: int | None) -> None:
-    usage = usage or {}
-    if usage.keys() & {"cpu", "ru_utime", "ru_stime"}:
-        run.cpu = usage.get("cpu", usage.get("ru_utime", 0) + usage.get("ru_stime", 0))
-    run.memory = max_mem_usage or usage.get("ru_maxrss", 0) * 1024 or usage.get("maxvmem") or None

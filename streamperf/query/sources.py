@@ -2,16 +2,22 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from streamperf.errors import StreamperfError
 from streamperf.kafka.connection import BrokerUnreachable
 from streamperf.model.codec import decode_record
+from streamperf.query.alerts import LatestAlerts
 from streamperf.query.cluster import LiveCluster
+from streamperf.query.collectors import read_collectors
 from streamperf.query.counters import LatestCounters
 from streamperf.query.feed import Feed, NoSuchCluster, keep_reading, open_feed
+from streamperf.query.reach import BEHIND_AFTER, JournalMark, JournalMarks, Reach
 from streamperf.settings import Settings
 from streamperf.sink.progress import PROGRESS_VERSION, SinkProgress
 from streamperf.sink.reader import FolderReader, NoSinkFolder
@@ -23,6 +29,7 @@ T = TypeVar("T")
 # Changes wait undecoded until somebody asks, but no more than this many.
 MAX_UNSETTLED = 100_000
 _SINK_RECORDS = 32
+_POLL_SECONDS = 0.1
 
 
 class Unavailable(StreamperfError):
@@ -34,32 +41,67 @@ class Sources:
         self.settings = settings
         self.folder = folder
         self.counters = LatestCounters()
+        self.alerts = LatestAlerts()
+        self.collectors = self.counters.collectors
+        self.following = False
         self.sinks: dict[str, SinkProgress] = {}
         # Whether the first try to read the workers' state is over, for better or worse.
         self.ready = False
         # Why open jobs, nodes and pools are not known, if they are not.
         self.kafka_problem = "the open jobs are still being read from Kafka"
         self._cluster: LiveCluster | None = None
+        self._journal = JournalMarks(self.counters)
         self._lock = asyncio.Lock()
 
     async def answer_once(self, question: Callable[[], Awaitable[T]]) -> T:
         """From the folder alone if there is one, else from what Kafka holds now."""
         if self.folder is None:
-            async with open_feed(self.settings, "state") as feed:
-                await self._load_state(feed)
-            async with open_feed(self.settings, "counters") as feed:
-                await self.counters.read_last(feed)
+            await self._read_once(open_jobs=True)
         else:
             self.kafka_problem = "without --out, open jobs are found too"
             await self.ask_folder(lambda folder: None)
         return await question()
 
+    async def read_folders_cluster(self, open_jobs: bool) -> None:
+        """Read the cluster that the folder was written from, unless it is being followed."""
+        if (origin := await self.ask_folder(lambda folder: folder.state.origin)) is None:
+            raise Unavailable("this folder has not been written from a Kafka")
+        if not self.following:
+            self.settings = replace(self.settings, cluster=origin.cluster)
+            await self._read_once(open_jobs)
+
     async def follow(self) -> None:
-        await asyncio.gather(
-            keep_reading(self.settings, "counters", self.counters.read, self.counters.fail),
-            keep_reading(self.settings, "state", self._follow_state, self._lose_state),
-            keep_reading(self.settings, "sinks", self._follow_sinks, self._lose_sinks),
-        )
+        self.following = True
+        readers = {
+            "counters": (self.counters.read, self.counters.fail),
+            "state": (self._follow_state, self._lose_state),
+            "alerts": (self.alerts.read, self.alerts.fail),
+            "collectors": (self.collectors.read, lambda error: None),
+            "sinks": (self._follow_sinks, self._lose_sinks),
+            "journal": (self._journal.read, self._journal.fail),
+        }
+        await asyncio.gather(*(keep_reading(self.settings, name, *how) for name, how in readers.items()))
+
+    async def sink_reach(self) -> Reach:
+        """Raises NoSinkFolder."""
+        return await self.ask_folder(self._journal.reach)
+
+    async def journal_mark(self) -> JournalMark:
+        """Where the folder's journal ends now."""
+        async with open_feed(self.settings, "journal") as feed:
+            mark = await self._journal.take(feed)
+        if not await self.ask_folder(lambda folder: mark.is_of(folder.state)):
+            raise Unavailable(f"this folder was not written from the Kafka at {self.settings.broker}")
+        return mark
+
+    async def sink_reaches(self, mark: JournalMark) -> bool:
+        """Gives a sink that is not known to be behind a moment to get there."""
+        deadline = time.monotonic() + BEHIND_AFTER * (not (await self.sink_reach()).behind)
+        while not await self.ask_folder(lambda folder: mark.is_in(folder.state)):
+            if time.monotonic() > deadline:
+                return False
+            await asyncio.sleep(_POLL_SECONDS)
+        return True
 
     async def ask_cluster(self, question: Callable[[LiveCluster], T]) -> T:
         """Answered in a thread, so that the live values flow meanwhile. The cluster stands still for it."""
@@ -77,6 +119,14 @@ class Sources:
                 return question(folder)
 
         return await asyncio.to_thread(answer)
+
+    async def _read_once(self, open_jobs: bool) -> None:
+        if open_jobs:
+            async with open_feed(self.settings, "state") as feed:
+                await self._load_state(feed)
+        self.collectors.reports = (await read_collectors(self.settings)).reports
+        async with open_feed(self.settings, "counters") as feed:
+            await self.counters.read_last(feed)
 
     async def _load_state(self, feed: Feed) -> LiveCluster:
         cluster = LiveCluster(feed.partitions)

@@ -8,6 +8,7 @@ from streamperf.errors import StreamperfError
 from streamperf.kafka.connection import BrokerUnreachable
 from streamperf.model.codec import decode_record
 from streamperf.model.records import Window
+from streamperf.query.collectors import read_collectors
 from streamperf.query.counters import LatestCounters, LiveCounters
 from streamperf.query.feed import RETRY_SECONDS, Feed, NoSuchCluster, keep_reading, open_feed
 from streamperf.settings import Settings
@@ -26,16 +27,22 @@ class _Notices:
 
     def __init__(self, say: Say) -> None:
         self._say = say
-        self._state, self._said_at = "live", 0.0
+        # By subject, its state and when that was last said. The counters have no name.
+        self._said: dict[str | None, tuple[str, float]] = {}
 
     def update(self, latest: LatestCounters) -> None:
-        now, freshness = time.monotonic(), latest.freshness()
-        if freshness.state != "live" and (
-            freshness.state != self._state or now > self._said_at + REMIND_SECONDS
-        ):
-            self._say(str(freshness))
-            self._said_at = now
-        self._state = freshness.state
+        freshness = latest.freshness()
+        self._tell(None, freshness.state, str(freshness))
+        if freshness.state != "disconnected":
+            for collector in latest.collectors.rows(time.time()):
+                self._tell(collector.source, collector.state, f"{collector.state}: {collector.message}")
+
+    def _tell(self, subject: str | None, state: str, message: str) -> None:
+        before, said_at = self._said.get(subject, ("live", 0.0))
+        if state != before or time.monotonic() > said_at + REMIND_SECONDS:
+            self._said[subject] = state, time.monotonic()
+            if state != "live":
+                self._say(message)
 
 
 async def tail_counters(
@@ -55,11 +62,19 @@ async def tail_counters(
             raise error
         latest.fail(error)
 
-    reading = asyncio.create_task(keep_reading(settings, "counters", latest.read, on_failure))
+    async def read(feed: Feed) -> None:
+        # So that the first line has them too.
+        latest.collectors.reports = (await read_collectors(settings)).reports
+        await latest.read(feed)
+
+    reading = asyncio.create_task(keep_reading(settings, "counters", read, on_failure))
+    polling = asyncio.create_task(
+        keep_reading(settings, "collectors", latest.collectors.read, lambda error: None)
+    )
     showing = asyncio.create_task(
         _show_counters(latest, show, say, interval, count, settings.connect_timeout)
     )
-    done, pending = await asyncio.wait([reading, showing], return_when=asyncio.FIRST_COMPLETED)
+    done, pending = await asyncio.wait([reading, polling, showing], return_when=asyncio.FIRST_COMPLETED)
     for task in pending:
         task.cancel()
     await asyncio.wait(pending or done)

@@ -144,7 +144,11 @@ class Books:
         async with open_archive(self.settings) as archive:
             for partition, wanted in placed.items():
                 snapshot = await self.snapshot(partition)
-                found |= {job.id: job for job, _ in read_jobs(snapshot.entries) if job.id in wanted and not job.alias}
+                found |= {
+                    job.id: job
+                    for job, _ in read_jobs(snapshot.entries)
+                    if job.id in wanted and not job.alias
+                }
                 packs = {job_id: snapshot.index.offsets(job_id) for job_id in wanted - found.keys()}
                 sealed = await archive.read(partition, packs)
                 found |= {job_id: decode_job(archived.job) for job_id, archived in sealed.items()}

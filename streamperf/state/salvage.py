@@ -4,7 +4,7 @@ import asyncio
 import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import closing, suppress
+from contextlib import closing
 
 from aiokafka import TopicPartition
 from msgspec.structs import replace

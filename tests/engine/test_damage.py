@@ -8,11 +8,10 @@ from msgspec.structs import replace
 from streamperf.kafka.connection import open_producer
 from streamperf.kafka.records import Record, send_records
 from streamperf.state.books import open_books
-from tests.chaos.cluster import HASTY, Cluster
-from tests.oracle.streams import START
-
 from tests.chaos import faults, mistakes
+from tests.chaos.cluster import HASTY, Cluster
 from tests.engine.books import jobs, start_books, wait_for_jobs, whole_job
+from tests.oracle.streams import START
 from tests.support import wait_for
 
 DAMAGE = {
@@ -98,7 +97,9 @@ def test_a_state_that_is_older_than_the_journal_is_refused(cluster):
             return await books.read_state(0)
 
     async def put_back(older):
-        records = (Record("state", 0, value, key) for key, value in (dict.fromkeys(await rows()) | older).items())
+        records = (
+            Record("state", 0, value, key) for key, value in (dict.fromkeys(await rows()) | older).items()
+        )
         async with open_producer(cluster.settings) as producer:
             await send_records(producer, cluster.settings, records)
 

@@ -22,6 +22,7 @@ class Watched:
         self.cluster = InProcessCluster(Settings(partitions=1), now=10_000)
         self.view = LiveCluster(1)
         self.archive = {}
+        self.folder = None
         self._deltas = []
         self._changelog = Changelog()
 
@@ -33,6 +34,8 @@ class Watched:
         for checkpoint in self.cluster.checkpoints():
             self._deltas += checkpoint.journal.deltas
             self.archive |= checkpoint.archive
+            if self.folder:
+                self.folder.commit([checkpoint.journal], {})
             changes = checkpoint.changes | {PROGRESS_KEY: encode_msgpack(Progress(partitions=1))}
             records += [SimpleNamespace(key=k, value=v) for k, v in self._changelog.records_for(changes)]
         return records
@@ -45,8 +48,11 @@ class Watched:
         self.cluster.advance(seconds)
         self.tell()
 
+    def detail(self, job_id):
+        return detail_of_job(self.view.state.job(job_id) or decode_job(self.archive[job_id]))
+
     def explain(self, job_id, now=10_000):
-        return explain(detail_of_job(self.view.state.job(job_id) or decode_job(self.archive[job_id])), now)
+        return explain(self.detail(job_id), now)
 
     def counters(self):
         levels, entries = {}, {}

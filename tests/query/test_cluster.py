@@ -9,6 +9,7 @@ from streamperf.errors import NewerFormat
 from streamperf.local.simulation import simulate
 from streamperf.model.codec import encode_msgpack
 from streamperf.query.listing import JobFilter, unsealed_jobs
+from streamperf.query.summaries import Activity
 from tests.web.scenario import attempt, event
 
 
@@ -61,9 +62,9 @@ def test_a_sealed_job_leaves_nothing_behind(watched):
 
 
 def test_a_job_larger_than_a_record_is_read_whole(watched):
-    attrs = {"x_blob": "x" * 400_000}
-    watched.tell(*(e for r in range(4) for e in attempt("big", 1, None, rank=r, checkout={"attrs": attrs})))
-    assert len(watched.view.state.job("big").tasks["0"].works) == 4
+    attrs = {"x_blob": "x" * 60_000}
+    watched.tell(*(e for r in range(24) for e in attempt("big", 1, None, rank=r, checkout={"attrs": attrs})))
+    assert len(watched.view.state.job("big").tasks["0"].works) == 24
 
 
 def test_a_wide_job_without_a_submit_is_named_by_its_first_attempt(watched):
@@ -102,3 +103,47 @@ def test_state_in_a_newer_format_is_refused(watched):
     newer = SimpleNamespace(key=PROGRESS_KEY, value=encode_msgpack({"v": 99}))
     with pytest.raises(NewerFormat):
         watched.view.state.add(0, [newer])
+
+
+def test_a_tasks_unnamed_workunits_count_towards_its_total(watched):
+    watched.tell(event("task.ready", 0, job="j", totalwork=100), *attempt("j", 1, 2))
+    row = listed(watched)["j"]
+    assert (row.activity.ended, row.activity.queued, row.total_work) == (1, 99, 100)
+    watched.tell(*(e for rank in range(1, 60) for e in attempt("j", 1, None, rank=rank)))
+    row = listed(watched)["j"]
+    assert (row.activity.running, row.activity.queued, row.total_work) == (59, 40, 100)
+
+
+def test_a_suspended_job_holds_nothing_and_is_not_overdue(watched):
+    held = {"cores": 4, "resources": {"gpu": 0.5}, "attrs": {"req_time": 100}}
+    watched.tell(*attempt("j", 1000, None, checkout=held), event("work.suspend", 1050, job="j"))
+    row = listed(watched, suspended=True)["j"]
+    assert (row.state, row.suspended, row.stuck) == ("running", True, "")
+    assert row.activity == Activity(running=1, suspended=1)
+    watched.tell(event("work.resume", 2000, job="j"))
+    assert listed(watched, 2040)["j"].activity == Activity(running=1, cores=4, gpus=0.5)
+    assert (listed(watched, 2040, stuck=True), listed(watched, suspended=True)) == ({}, {})
+    assert listed(watched, 2060)["j"].stuck.endswith("by 10s")
+
+
+def test_a_reason_shows_only_while_something_waits(watched):
+    watched.tell(event("job.submit", 0, job="j", attrs={"reason": "Priority"}))
+    assert listed(watched, reason="Priority")["j"].reason == "Priority"
+    watched.tell(*attempt("j", 5, None))
+    assert (listed(watched)["j"].reason, listed(watched, reason="Priority")) == ("", {})
+    watched.tell(event("work.requeue", 9, job="j"))
+    assert listed(watched)["j"].reason == "Priority"
+
+
+def test_two_sources_nodes_of_one_name_stay_apart(watched):
+    for source, cores in (("a", 2), ("b", 3)):
+        node = {"state": "online", "cores": 8, "reachable": source == "a", "resources": {"gpu": 4}}
+        watched.tell(
+            event("node.status", 0, node=f"{source}:n1", **node),
+            event("job.submit", 0, job=source, attrs={"source": source}),
+            *attempt(source, 1, None, checkout={"cores": cores, "resources": {"gpu": 1}}),
+        )
+    nodes = [(node.node, node.busy, node.gpus, node.gpus_busy) for node in watched.view.nodes()]
+    assert nodes == [("a:n1", 2, 4, 1), ("b:n1", 3, 4, 1)]
+    assert list(listed(watched, stuck=True)) == list(listed(watched, source="b")) == ["b"]
+    assert (list(listed(watched, node="a:n1")), len(listed(watched, node="n1"))) == (["a"], 2)

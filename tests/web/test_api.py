@@ -76,7 +76,7 @@ def test_nodes_are_paged_in_natural_order_with_their_load(server):
 
 def test_pools_stand_against_their_guarantees(server):
     bio = {"pool": "bio", "weight": 3, "guarantee": 24, "allocation": 4, "queued": 1}
-    assert server.get("pools")["pools"][1] == bio
+    assert server.get("pools")["pools"][1] == bio | {"short": True}
 
 
 def test_history_is_paged_and_is_what_the_command_prints(server):

@@ -16,7 +16,7 @@ from streamperf.text import printable
 if TYPE_CHECKING:
     from streamperf.model.records import Window
 
-GROUPS = ("jobs", "tasks", "work", "nodes", "cores", "pools")
+GROUPS = ("jobs", "tasks", "work", "nodes", "cores", "pools", "gpus", "queues")
 MEASURES = ("value", "mean", "entered")
 _SCREENFUL = 100
 

@@ -1,5 +1,6 @@
 """`streamperf job`."""
 
+import sys
 from pathlib import Path
 
 import click
@@ -14,16 +15,25 @@ from streamperf.text import printable
 @click.argument("name", metavar="ID", type=click.format_filename)
 @click.option("--perf", is_flag=True, help="Print the JobPerf record of an ended job instead, as JSON.")
 @click.option("--dialect", type=click.Choice(["awe"]), help="As --perf, with the AWE server's keys.")
+@click.option(
+    "--all", "whole", is_flag=True, help="List every task, setback and straggler, not only the worst."
+)
 @out_option
 @json_option
 @with_settings
 def command(
-    settings: Settings, name: str, perf: bool, dialect: str | None, out: Path | None, as_json: bool
+    settings: Settings,
+    name: str,
+    perf: bool,
+    dialect: str | None,
+    whole: bool,
+    out: Path | None,
+    as_json: bool,
 ) -> None:
     """Explain where one job's time went, whether it is running or has ended.
 
-    ID is the job's id, or its scheduler's number. With --out, look among the sealed jobs in the sink's folder
-    instead, which needs no Kafka.
+    ID is the job's id, or what its scheduler calls it: 1042, 14_3, 25+1, or alpha:1042 for one source's. With
+    --out, look among the sealed jobs in the sink's folder instead, which needs no Kafka.
     """
     import asyncio
     import time
@@ -31,16 +41,23 @@ def command(
     from streamperf.cli.render.jobs import explanation_lines
     from streamperf.cli.render.terminal import json_line, say
     from streamperf.formats.awe import to_awe
-    from streamperf.query.explain import explain
-    from streamperf.query.lookup import find_job
+    from streamperf.query.advice import EARLIER_RUNS
+    from streamperf.query.explain import MAX_LISTED, explain
+    from streamperf.query.job_detail import JobDetail
+    from streamperf.query.lookup import earlier_runs, find_job
     from streamperf.query.sources import Sources
 
+    async def look() -> tuple[JobDetail, list[JobDetail]]:
+        found = await find_job(sources, name)
+        return found, [] if perf or dialect else await earlier_runs(sources, found.row, EARLIER_RUNS)
+
     sources = Sources(settings, out)
-    detail = asyncio.run(sources.answer_once(lambda: find_job(sources, name)))
+    detail, earlier = asyncio.run(sources.answer_once(look))
     if detail.row.end is None and (freshness := sources.counters.freshness()).state != "live":
         say(str(freshness))
-    if others := [row.job for row in detail.others[:20]]:
-        say(f"This is the latest job with the number {name}. The others are {', '.join(others)}.")
+    if others := ", ".join(row.job for row in detail.others[:20]):
+        which = "the job with the id" if detail.row.job == name else "the latest job with the number"
+        say(f"This is {which} {name}. The others are {others}.")
 
     if perf or dialect:
         if detail.perf is None:
@@ -48,7 +65,6 @@ def command(
                 f"job {printable(name)} is {detail.row.state}, and has no JobPerf until it ends"
             )
         click.echo(json_line(to_awe(detail.perf) if dialect else detail.perf))
-    elif as_json:
-        click.echo(json_line(explain(detail, time.time())))
-    else:
-        click.echo("\n".join(explanation_lines(explain(detail, time.time()))))
+        return
+    explanation = explain(detail, time.time(), sys.maxsize if whole else MAX_LISTED, earlier)
+    click.echo(json_line(explanation) if as_json else "\n".join(explanation_lines(explanation, whole)))

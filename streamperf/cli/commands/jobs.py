@@ -23,17 +23,22 @@ _TEXT = click.format_filename
 )
 @click.option("--owner", metavar="NAME", type=_TEXT, help="With this owner.")
 @click.option("--name", metavar="NAME", type=_TEXT, help="With this name.")
+@click.option("--queue", metavar="NAME", type=_TEXT, help="In this queue.")
+@click.option("--account", metavar="NAME", type=_TEXT, help="With this account.")
+@click.option("--source", metavar="NAME", type=_TEXT, help="From this source.")
 @click.option(
     "--search",
     metavar="TEXT",
     type=_TEXT,
     default="",
-    help="With this text in the id, number, name or owner.",
+    help="With this text in the id, number, name or owner. Whole matches come first.",
 )
 @click.option("--since", type=Time(), help="Still open, or ended at this time or later.")
 @click.option("--until", type=Time(), help="Ended before this time.")
 @click.option("--pool", metavar="NAME", help="Open, and in this pool.")
 @click.option("--node", metavar="NAME", help="With work running on this node.")
+@click.option("--reason", metavar="TEXT", help="Waiting, for this reason.")
+@click.option("--suspended", is_flag=True, help="With suspended work.")
 @click.option("--stuck", is_flag=True, help="With work on an unreachable node, or past its requested time.")
 @click.option(
     "--limit",
@@ -79,6 +84,9 @@ def command(settings: Settings, limit: int | None, out: Path | None, as_json: bo
                 asyncio.run(sources.answer_once(lambda: listing.list_jobs(sources, wanted, "", 10**12))).jobs
             )
             caveat = "" if (freshness := sources.counters.freshness()).state == "live" else str(freshness)
+            for collector in sources.collectors.rows(time.time()):
+                if collector.state != "live":
+                    say(collector.message)
         if caveat:
             say(caveat)
         shown = islice(rows, limit or None)
@@ -88,6 +96,10 @@ def command(settings: Settings, limit: int | None, out: Path | None, as_json: bo
         elif page := list(shown):
             click.echo("\n".join(job_table(page, time.time())))
         else:
-            say("No job is stuck." if wanted.stuck else "No job matches.")
+            say(
+                "No job is stuck."
+                if wanted == listing.JobFilter(state=wanted.state, stuck=True)
+                else "No job matches."
+            )
         if next(rows, None):
             say(f"There are more than these {limit:,}. --limit 0 prints all.")

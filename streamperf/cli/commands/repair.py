@@ -12,7 +12,9 @@ from streamperf.settings import Settings
 )
 @click.option("--accept", is_flag=True, help="Say that the losses which `status` reports are dealt with.")
 @click.option(
-    "--copy-to", metavar="CLUSTER", help="Publish all that the state, the archive and the input hold to a new cluster."
+    "--copy-to",
+    metavar="CLUSTER",
+    help="Publish all that the state, the archive and the input hold to a new cluster.",
 )
 @with_settings
 def command(settings: Settings, set_aside: str | None, accept: bool, copy_to: str | None) -> None:
@@ -47,7 +49,9 @@ def _copy(settings: Settings, name: str) -> None:
 
     with Console(stderr=True).status("copying") as spinner:
         copied = asyncio.run(copy_cluster(settings, name, lambda count: spinner.update(f"{count:,} events")))
-    sources = ", ".join(f"{copied[topic]:,} from {topic}" for topic in ("state", "archive", "events", "nodes"))
+    sources = ", ".join(
+        f"{copied[topic]:,} from {topic}" for topic in ("state", "archive", "events", "nodes")
+    )
     click.echo(
         f"Published {copied.total():,} events to cluster {name}: {sources}.\n"
         f"Start workers and a sink with --cluster {name} and a new --out, and move the clients there. "

@@ -14,9 +14,10 @@ from streamperf.settings import Settings
     "groups",
     multiple=True,
     type=click.Choice(list(CATEGORIES)),
-    help="Show this group; can be repeated.  [default: jobs, work and cores in the table, else all]",
+    help="Show this group; can be repeated.  [default: jobs, work, cores and any GPUs in the table, else all]",
 )
 @click.option("--pool", metavar="NAME", help="Show this pool beside the cores.")
+@click.option("--queue", metavar="NAME", help="Show this queue beside the cores.")
 @click.option("--windows", is_flag=True, help="Show each minute once it has closed, instead.")
 @click.option(
     "--interval",
@@ -35,6 +36,7 @@ def command(
     settings: Settings,
     groups: tuple[str, ...],
     pool: str | None,
+    queue: str | None,
     windows: bool,
     interval: float,
     count: int | None,
@@ -43,7 +45,8 @@ def command(
     """Show the live counters, a line a second.
 
     `age` is how long ago the last moment was up to which every event has been counted. Values older than
-    5 seconds are stale: they are not repeated, and stderr says why.
+    5 seconds are stale: they are not repeated, and stderr says why. `polled` is the age of each collector's last
+    good poll.
     """
     import asyncio
     import math
@@ -60,21 +63,26 @@ def command(
 
     if math.isnan(interval):
         raise click.UsageError("--interval must be a number of seconds.")
-    columns = Columns(groups, pool, page=max(5, shutil.get_terminal_size().lines - 3))
-    unchecked_pool = pool is not None
+    columns = Columns(groups, pool, page=max(5, shutil.get_terminal_size().lines - 3), queue=queue)
+    only = {group: name for group, name in (("pools", pool), ("queues", queue)) if name is not None}
+    unchecked = dict(only)
 
     def show(record: LiveCounters | Window) -> None:
-        nonlocal unchecked_pool
-        if unchecked_pool and pool not in (pools := record.value["pools"]):
-            say(f"There is no pool {pool} yet. The pools are: {', '.join(list(pools)[:20]) or 'none'}.")
-        unchecked_pool = False
+        while unchecked:
+            group, name = unchecked.popitem()
+            if name not in (known := record.value.get(group, {})):
+                say(
+                    f"There is no {group[:-1]} {name} yet. The {group} are: {', '.join(list(known)[:20]) or 'none'}."
+                )
         if as_json:
             measures = ("value", "mean", "entered") if windows else ("value",)
-            chosen = {measure: _chosen(getattr(record, measure), groups, pool) for measure in measures}
+            chosen = {measure: _chosen(getattr(record, measure), groups, only) for measure in measures}
             click.echo(json_line(replace(record, **chosen)))
         else:
             click.echo(
-                columns.window_row(record) if isinstance(record, Window) else columns.row(record, time.time())
+                columns.window_row(record)
+                if isinstance(record, Window)
+                else columns.row(record, time.time(), record.collectors)
             )
 
     with suppress(KeyboardInterrupt):
@@ -84,8 +92,8 @@ def command(
             asyncio.run(tail_counters(settings, show, say, interval, count))
 
 
-def _chosen(values: CounterValues, groups: tuple[str, ...], pool: str | None) -> CounterValues:
+def _chosen(values: CounterValues, groups: tuple[str, ...], only: dict[str, str]) -> CounterValues:
     chosen = {group: table for group, table in values.items() if not groups or group in groups}
-    if pool is not None and "pools" in values:
-        chosen["pools"] = {name: table for name, table in values["pools"].items() if name == pool}
+    for group in only.keys() & values.keys():
+        chosen[group] = {name: table for name, table in values[group].items() if name == only[group]}
     return chosen

@@ -32,5 +32,8 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], indent: str
 
 
 def clipped(text: str, width: int) -> str:
-    text = printable(text)
-    return text if cell_len(text) <= width else set_cell_size(text, width - 3) + "..."
+    """Without its middle, since long names tend to differ at their ends."""
+    if cell_len(text := printable(text)) <= width:
+        return text
+    end = set_cell_size(text[: -width - 1 : -1], (width - 3) // 2)[::-1]
+    return set_cell_size(text, width - 3 - cell_len(end)) + "..." + end

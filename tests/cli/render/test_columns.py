@@ -5,6 +5,7 @@ from rich.cells import cell_len
 from streamperf.cli.render.columns import Columns
 from streamperf.model.counters import counter_values
 from streamperf.model.records import Counters, Health
+from streamperf.query.collectors import CollectorRow
 
 
 def counters(levels, pools=()):
@@ -55,3 +56,24 @@ def test_of_many_pools_the_busiest_are_shown():
     pools = {f"allocation:p{n}": n for n in range(50)}
     titles = Columns(["pools"]).row(counters(pools, [f"p{n}" for n in range(50)]), 100)
     assert re.findall(r"pool (p\d+)", titles) == [f"p{n}" for n in range(44, 50)]
+
+
+def test_gpus_show_where_there_are_any_and_a_queue_when_asked_for():
+    record = counters({})
+    assert "gpus" not in Columns().row(record, 100)
+    record.value = counter_values(
+        {"gpus.online": 4000, "gpus.busy": 1500, "queue.queued:big": 7}, [], ["big"]
+    )
+    assert Columns().row(record, 100).split()[-5:-3] == ["4", "1.5"]
+    titles, _, line = Columns(["queues"]).row(record, 100).split("\n")
+    assert "queue big" in titles and line.split()[1:5] == ["7", "0", "0", "0"]
+
+
+def test_each_collectors_age_is_shown_and_a_stopped_one_is_marked():
+    same = {"scheduler": "slurm", "host": "h", "interval": 5, "stale_after": 25, "message": "", "notes": []}
+    rows = [
+        CollectorRow(source="a", state="live", age=2, **same),
+        CollectorRow(source="b", state="stale", age=90, **same),
+    ]
+    _, headings, line = Columns().row(counters({}), 100, rows).split("\n")
+    assert dict(zip(headings.split()[-2:], line.split()[-2:], strict=True)) == {"a": "2s", "b": "1m30s!"}

@@ -1,0 +1,1 @@
+"""What was used, wasted and waited for, by any key and period."""
