@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
 
-from streamperf.formats.reading import Problem, ReadOptions, Row, UnreadableFile
+from streamperf.formats.reading import CheckedRow, Problem, ReadOptions, Row, UnreadableFile
 from streamperf.model.codec import is_msgpack
 from streamperf.model.intake import decode_events
 
@@ -32,7 +32,7 @@ def read(lines: Iterable[str], options: ReadOptions) -> Iterator[Row | Problem]:
             continue
         events, refusals = decode_events(data, time.time())
         if events:
-            yield Row(number, events)
+            yield CheckedRow(number, events)
         for refusal in refusals:
             reason = refusal.reason.replace("neither MessagePack nor JSON", "not JSON").replace(
                 "line 1 column", "column"

@@ -84,7 +84,7 @@ def _read_row(source: str, screen: Screen, line_number: int, line: str) -> list[
     content = (numbers[7:10] if numbers[10] in PIECES else numbers, cells[11:17])
     client = cells[17] if cells[17] != _ABSENT else source or "unknown"
     job = job_id(source, numbers[0], content)
-    return [Row(line_number, events_of(job, client, numbers, attrs, exact))]
+    return [screen.row(line_number, line, numbers, events_of(job, client, numbers, attrs, exact), exact)]
 
 
 def _split(line: str) -> list[str]:

@@ -37,6 +37,12 @@ class Row(NamedTuple):
     events: Sequence[Event]
 
 
+class CheckedRow(Row):
+    """A row whose reader vouches that checking would neither refuse nor change its events."""
+
+    __slots__ = ()
+
+
 class Problem(NamedTuple):
     """A row that cannot be read: where, why, and its text."""
 

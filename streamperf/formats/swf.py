@@ -132,7 +132,9 @@ class _Trace:
         # Only what the pieces of a job have in common may name it.
         content = (self._origin, numbers[7:10], numbers[11:14]) if numbers[10] in PIECES else numbers
         job = job_id(self._machine, numbers[0], content)
-        row = Row(line_number, events_of(job, self._machine, numbers[:11], attrs, {}))
+        exact: dict[str, Any] = {}
+        events = events_of(job, self._machine, numbers[:11], attrs, exact)
+        row = self._screen.row(line_number, line, numbers, events, exact)
         return [Row(0, machine), row] if machine else [row]
 
     def _start(self, first_submit: float, width: int) -> list[Event]:

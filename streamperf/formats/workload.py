@@ -5,16 +5,17 @@ A value that the events cannot give back exactly, such as a negative wait, trave
 
 import math
 import re
+import time
 from collections.abc import Sequence
 from typing import Annotated, Any
 
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
-from streamperf.formats.reading import ReadOptions
+from streamperf.formats.reading import CheckedRow, ReadOptions, Row
 from streamperf.model.codec import encode_msgpack
 from streamperf.model.events import Event, JobEnd, JobSubmit, Status, WorkCheckout, WorkDeliver, WorkDone
-from streamperf.model.limits import MAX_INT
+from streamperf.model.limits import MAX_CORES, MAX_INT, MAX_NAME_BYTES
 from streamperf.model.records import AttemptRecord
 
 FIELDS = (
@@ -38,6 +39,8 @@ _LATEST_TIME = 2**40
 _LARGEST = 10**18
 # The first release's events lack the attr `source`. See `versions.revised`.
 _REVISED = 1
+# No name in fewer characters can be too long.
+_SHORT_TEXT = MAX_NAME_BYTES // 4
 _REMEMBERED_JOBS = 50_000
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _IN_RANGE = msgspec.Meta(ge=-_LARGEST, le=_LARGEST)
@@ -118,6 +121,8 @@ class Screen:
 
     def __init__(self, options: ReadOptions) -> None:
         self._count = options.count
+        self._short_line = _SHORT_TEXT if len(options.source or "") <= _SHORT_TEXT else 0
+        self._now = time.time()
         self.start_trace(summarised=False)
 
     def start_trace(self, summarised: bool) -> None:
@@ -136,10 +141,8 @@ class Screen:
             )
         code, user = numbers[10], cells[11]
         piece = code in PIECES
-        other_form = (user, not piece)
-        if other_form == (self._recent.get(number) or self._older.get(number)) or (
-            piece and self._summarised
-        ):
+        earlier = self._recent.get(number) or self._older.get(number)
+        if (earlier and earlier == (user, not piece)) or (piece and self._summarised):
             self._count("left out, because the job is listed both whole and in pieces", line)
             return False
         if submit == UNKNOWN:
@@ -160,6 +163,13 @@ class Screen:
         elif code == 1:
             self._count("the job completed but RunTime is unknown, so it is billed nothing", line)
         return True
+
+    def row(self, line: int, text: str, numbers: Sequence[float], events: list[Event], exact: object) -> Row:
+        """Checking costs as much as reading, and these few bounds are all that a plain row can break."""
+        plain = not exact and len(text) <= self._short_line and type(numbers[0]) is int
+        if plain and numbers[4] <= MAX_CORES and events[-1].time <= self._now:
+            return CheckedRow(line, events)
+        return Row(line, events)
 
 
 def events_of(
@@ -192,18 +202,20 @@ def events_of(
     if code not in (0, 1, 5) and (code != UNKNOWN or not ran):
         exact["Status"] = code
 
+    # As a checked event has them.
+    attrs, queued = {key: attrs[key] for key in sorted(attrs)}, float(submit)
     if not ran:
         exact |= {FIELDS[at]: numbers[at] for at in range(2, 7) if numbers[at] != UNKNOWN}
-        end = submit + max(wait, 0)
+        end = queued + max(wait, 0)
         return [
             JobSubmit(
-                time=submit, version=_REVISED, job=job, attrs=attrs | {"gwf": exact} if exact else attrs
+                time=queued, version=_REVISED, job=job, attrs=attrs | {"gwf": exact} if exact else attrs
             ),
             WorkDone(time=end, job=job, status=status),
             JobEnd(time=end, job=job, status=status, events=3),
         ]
 
-    start = submit if wait == UNKNOWN else submit + wait
+    start = queued if wait == UNKNOWN else queued + wait
     checkout = WorkCheckout(time=start, job=job, client_id=client, cores=cores)
     deliver = WorkDeliver(time=start + run, job=job, exit_status=0 if code in (1, 3) else None)
     if status != "finished":
@@ -233,7 +245,7 @@ def events_of(
         # With no submit the wait stays unknown, where one at the start would make it 0.
         checkout.attrs, checkout.version = attrs, _REVISED
         return [checkout, deliver, JobEnd(time=deliver.time, job=job, events=3)]
-    submitted = JobSubmit(time=submit, version=_REVISED, job=job, attrs=attrs)
+    submitted = JobSubmit(time=queued, version=_REVISED, job=job, attrs=attrs)
     return [submitted, checkout, deliver, JobEnd(time=deliver.time, job=job, events=4)]
 
 

@@ -7,7 +7,7 @@ from itertools import chain, takewhile
 from typing import Any
 
 from streamperf.errors import InvalidEvent
-from streamperf.formats.reading import Problem, ReadOptions, Row, UnreadableFile
+from streamperf.formats.reading import CheckedRow, Problem, ReadOptions, Row, UnreadableFile
 from streamperf.formats.registry import FORMATS, load_format, recognise_format
 from streamperf.formats.tally import Tally
 from streamperf.importing.bookmarks import Bookmark, LineDigest, line_digest
@@ -120,9 +120,8 @@ class FileReader:
             # What is left of a row that was cut may look like another row.
             lines = ("" if place == 0 else line for place, line in enumerate(lines))
         lines = chain(borrowed, lines)
-        # The reader of events refuses bad bytes, and checks what it decodes.
-        native = self._format == "events"
-        if not native:
+        # The reader of events refuses bad bytes.
+        if self._format != "events":
             lines = map(_replace_bad_bytes, lines)
         read_options = ReadOptions(
             source=options.source,
@@ -146,8 +145,11 @@ class FileReader:
                 continue
             if self._following and not self._source:
                 self._source = named_source(item.events) or ""
+            if type(item) is CheckedRow and not borrowed:
+                yield item
+                continue
             try:
-                yield item if native else Row(max(line, 0), check_events(item.events))
+                yield Row(max(line, 0), check_events(item.events))
             except InvalidEvent as error:
                 text = self._last_line if line == self._done.lines + 1 else ""
                 yield bad_row(path, str(error), text, max(line, 1), isinstance(error, OverLimit))

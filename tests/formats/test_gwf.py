@@ -2,9 +2,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamperf.formats import gwf
-from streamperf.formats.reading import UnreadableFile
+from streamperf.formats import gwf, swf
+from streamperf.formats.reading import CheckedRow, ReadOptions, UnreadableFile
+from streamperf.importing.checking import check_events
 from streamperf.model.attrs import GwfFields
+from streamperf.model.codec import encode_msgpack
 from streamperf.model.events import JobEnd, JobSubmit, WorkCheckout, WorkDeliver, WorkDone, WorkRequeue
 from streamperf.model.intake import check_event
 from tests.formats.traces import gwf_row, read, sealed_records, values
@@ -160,3 +162,17 @@ def test_rows_of_different_sources_are_different_jobs():
 def test_the_workflow_dialect_is_refused_with_its_columns():
     with pytest.raises(UnreadableFile, match=r"4 comma-separated columns.*29 tab-separated"):
         read(gwf, ["WorkflowID, JobID, SubmitTime, RunTime", "0, 1, 16, 11"])
+
+
+extreme = st.sampled_from([-2, -1, 0, 1, 2, 3, 5, 0.5, 10**8 + 1, 2 * 10**9, 10**18, "x" * 1100, "ø" * 600])
+
+
+@settings(derandomize=True, deadline=None, max_examples=600)
+@given(st.dictionaries(st.sampled_from(gwf.FIELDS[:18]), extreme, max_size=3))
+def test_a_row_that_skips_the_check_is_what_the_check_would_give(fields):
+    line = gwf_row(**fields)
+    for module, text in ((gwf, line), (swf, " ".join(line.split()[:18]))):
+        for row in module.read([text], ReadOptions()):
+            assert fields or type(row) is CheckedRow
+            if type(row) is CheckedRow:
+                assert encode_msgpack(row.events) == encode_msgpack(check_events(row.events))
