@@ -68,7 +68,7 @@ def advise(detail: JobDetail, earlier: Iterable[JobDetail] = ()) -> list[TaskAdv
 def _by_task(jobs: Iterable[JobDetail]) -> defaultdict[str, list[AttemptDetail]]:
     runs: defaultdict[str, list[AttemptDetail]] = defaultdict(list)
     for work in (work for job in jobs for work in job.workunits):
-        runs[work.task] += work.attempts
+        runs[work.task] += (run for run in work.attempts if not run.step)
     return runs
 
 
@@ -99,7 +99,7 @@ def _wall(run: AttemptDetail) -> float | None:
 
 
 def _busy_cores(run: AttemptDetail) -> float | None:
-    return round(run.cpu / wall, 2) if run.cpu is not None and (wall := _wall(run)) else None
+    return round((run.cpu + run.step_cpu) / wall, 2) if run.cpu is not None and (wall := _wall(run)) else None
 
 
 def _too_short(run: AttemptDetail) -> str:

@@ -240,7 +240,7 @@ def _use(works: list[Workunit], now: float) -> Use:
         if run.cpu is not None:
             use.cpu_seconds = (use.cpu_seconds or 0) + run.cpu
             if held and not run.shared_cpu:
-                measured_cpu, measured_held = measured_cpu + run.cpu, measured_held + held
+                measured_cpu, measured_held = measured_cpu + run.cpu + run.step_cpu, measured_held + held
         if run.memory is not None and run.memory > (use.memory_peak or 0):
             use.memory_peak, use.memory_requested = run.memory, run.req_memory or None
     use.cpu_efficiency = measured_cpu / measured_held if measured_held else None

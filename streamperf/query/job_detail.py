@@ -31,7 +31,8 @@ class AttemptDetail(Struct, kw_only=True, omit_defaults=True, gc=False):
     """One attempt. Durations are seconds and memory is bytes. What is unknown is absent.
 
     `attempt` is as published, and `number` counts its workunit's attempts from 1. A suspension that still lasts
-    has no end.
+    has no end. A `step` is a task of a Grid Engine parallel job. It runs on the cores of another attempt, which has
+    its CPU time in `step_cpu`.
     """
 
     attempt: int
@@ -56,6 +57,9 @@ class AttemptDetail(Struct, kw_only=True, omit_defaults=True, gc=False):
     shared_cpu: bool = False
     shared_memory: bool = False
     suspended: Sequence[tuple[float, float | None]] = ()
+
+    step: bool = False
+    step_cpu: float = 0.0
 
     def pauses(self, now: float) -> list[tuple[float, float]]:
         return [(start, max(start, now) if end is None else end) for start, end in self.suspended]
@@ -149,7 +153,7 @@ def detail_of_job(job: Job, row: JobRow | None = None) -> JobDetail:
     if job.life.end is not None:
         record = perf.job_record(job)
         record.revision = job.line.revision if job.sealed and job.line else job.revision
-    return JobDetail(row or row_of_job(job, attrs, len(tasks)), attrs, tasks, workunits, record)
+    return JobDetail(row or row_of_job(job, attrs, len(tasks)), attrs, tasks, _with_steps(workunits), record)
 
 
 def detail_of_sealed(sealed: SealedJob) -> JobDetail:
@@ -186,7 +190,21 @@ def detail_of_sealed(sealed: SealedJob) -> JobDetail:
         )
     order = {name: at for at, name in enumerate(tasks)}
     workunits.sort(key=lambda work: (order[work.task], work.rank))
-    return JobDetail(row_of_record(record), record.attrs, tasks, workunits, record)
+    return JobDetail(row_of_record(record), record.attrs, tasks, _with_steps(workunits), record)
+
+
+def _with_steps(workunits: list[Workunit]) -> list[Workunit]:
+    """Gives each step's CPU time to the attempt of its rank that started last before it."""
+    steps = [(work.rank, run) for work in workunits for run in work.attempts if run.step and run.cpu]
+    holders: defaultdict[int, list[AttemptDetail]] = defaultdict(list)
+    for work in workunits if steps else ():
+        holders[work.rank] += (run for run in work.attempts if not run.step)
+    for rank, step in steps:
+        if holder := next(
+            (run for run in reversed(holders[rank]) if (run.start or 0) <= (step.start or 0)), None
+        ):
+            holder.step_cpu += step.cpu or 0
+    return workunits
 
 
 def _own_names(own: Mapping[str, Any], jobs: Mapping[str, Any]) -> dict[str, Any]:
@@ -258,6 +276,7 @@ def _recorded_run(record: AttemptRecord, number: int) -> AttemptDetail:
         shared_cpu=usage.get("shared_cpu", False),
         shared_memory=usage.get("shared_memory", False),
         suspended=record.suspended,
+        step="pe_taskid" in record.attrs,
     )
 
 

@@ -45,7 +45,9 @@ def phases_of(works: Iterable[Workunit], now: float) -> Phases:
 
 
 def is_retried(work: Workunit, run: AttemptDetail) -> bool:
-    """Another attempt followed, or the workunit waits for one."""
+    """Another attempt followed, or the workunit waits for one. A job that Slurm resizes only goes on."""
+    if run.status == "finished" and run.reason == "resizing":
+        return False
     return run is not work.attempts[-1] or (run.end is not None and work.end is None)
 
 
@@ -54,7 +56,7 @@ def _spans(work: Workunit, now: float) -> Iterator[tuple[Span, AttemptDetail | N
     for run in work.attempts:
         seconds = run.seconds(now)
         at = run.start if run.start is not None else (run.end or now) - seconds
-        if waiting_since is not None and waiting_since < at:
+        if waiting_since is not None and waiting_since < at and not run.step:
             yield Span("queue", waiting_since, at), None
         # An attempt that a log gives without times may lie before the submit.
         waiting_since = None if run.end is None else max(run.end, work.queued or 0)

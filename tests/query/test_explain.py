@@ -155,3 +155,20 @@ def test_no_wait_is_counted_from_an_attempt_that_lies_before_the_submit(watched)
         *attempt("j", 92, 101, attempt=2),
     )
     assert watched.explain("j").phases == Phases(queue=8, compute=9)
+
+
+def test_the_steps_of_a_parallel_job_lend_it_their_cpu_time(watched):
+    step = {"cores": 0, "attrs": {"pe_taskid": "1.n1"}}
+    watched.tell(
+        event("job.submit", 0, job="j"),
+        *attempt("j", 5, 105, checkout={"cores": 4}, usage={"cpu": 1}),
+        *attempt("j", 50, 100, task="1.n1", checkout=step, usage={"cpu": 299}),
+    )
+    job = watched.explain("j")
+    assert (job.use.cpu_seconds, job.use.cpu_efficiency, job.phases.queue) == (300, 0.75, 5)
+    assert [(task.task, task.cores.suggested) for task in job.advice] == [("0", 3)]
+
+
+def test_a_resize_loses_nothing(watched):
+    watched.tell(*attempt("j", 0, 13, reason="resizing"), *attempt("j", 13, 35, attempt=2))
+    assert (watched.explain("j").phases, watched.explain("j").setbacks) == (Phases(compute=35), [])

@@ -49,7 +49,7 @@ async def unsealed_work(sources: Sources, until: float | None) -> Unsealed:
         work.running = [_until(record, work.time) for record in left]
         if any(until is None or (record.checkout or 0) < until for record in left):
             running = counted(len(left), "attempt")
-            work.warnings.append(f"The input ended with {running} still running. They count up to now.")
+            work.warnings.append(f"The input ended with {running} still running. Such work counts up to now.")
         return work
     try:
         return await _from_kafka(sources, until)

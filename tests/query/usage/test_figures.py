@@ -5,13 +5,14 @@ from decimal import Decimal
 import pytest
 
 import streamperf
-from streamperf.errors import StreamperfError
+from streamperf.errors import NewerFormat, StreamperfError
 from streamperf.query.usage import pieces
 from streamperf.query.usage.question import UsageQuestion
 from streamperf.query.usage.report import usage_report
 from streamperf.query.usage.utilisation import UtilisationQuestion, utilisation_report
 from streamperf.sink.running import RUNNING
 from tests.query.books import ask, write_books
+from tests.support import ROOT
 from tests.web.scenario import attempt, event
 
 # 2026-02-01, UTC.
@@ -152,3 +153,13 @@ def test_utilisation_keeps_down_time_apart_and_ends_with_the_books(tmp_path):
         ["2026-02", 14_160, 60_000, 12_000, 0.236, 3540, 12_000, 2400, 0.295],
     ]
     assert report.total["available_core_seconds"] == 132_000 and "ends with the books" in report.warning
+
+
+@pytest.mark.filterwarnings("ignore:The input ended")
+def test_the_kept_sample_of_running_work_is_read_and_a_newer_one_refused(tmp_path):
+    sample = (ROOT / "tests/samples/v1" / RUNNING).read_text()
+    (write_books(tmp_path, []) / RUNNING).write_text(sample)
+    assert only_row(tmp_path, end=T + 100)["running_core_seconds"] == 60
+    (tmp_path / RUNNING).write_text(sample.replace('"v":1', '"v":99', 1))
+    with pytest.raises(NewerFormat):
+        only_row(tmp_path)
