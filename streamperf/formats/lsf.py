@@ -22,8 +22,6 @@ from streamperf.model.events import (
     WorkDone,
     WorkQueued,
     WorkRequeue,
-    WorkResume,
-    WorkSuspend,
 )
 from streamperf.model.limits import Count, Integer
 
@@ -244,15 +242,13 @@ class _Run:
                     outcome.exitInfo, f"LSF reason {outcome.exitInfo}" if outcome.exitInfo > 0 else ""
                 ),
                 wallclock=self.extension.run_time if stopped else None,
+                suspended=stopped,
                 max_mem_usage=max(0, outcome.maxRMem) * 1024 or None,
                 usage=self._usage(),
             ),
         ]
         if stopped:
             self._count("the run time is shorter than from start to end; the rest counts as suspended")
-            since = start + self.extension.run_time // 2
-            events.append(WorkSuspend(time=since, job=job, rank=rank, attempt=start))
-            events.append(WorkResume(time=since + stopped, job=job, rank=rank, attempt=start))
         if outcome.exitInfo in _REQUEUED:
             events.append(WorkRequeue(time=end, version=version, job=job, rank=rank, attempt=start))
         return events

@@ -16,6 +16,8 @@ from tests.support import shared
         ("data/gridengine-run", "accounting", "sge"),
         ("data/sge", "[gow]*", "sge"),
         ("data/sacct", "[mu]*", "sacct"),
+        ("data/pbs", "*", "pbs"),
+        ("data/lsf", "*", "lsf"),
         ("data/nextflow", "*", "nextflow"),
     ],
 )

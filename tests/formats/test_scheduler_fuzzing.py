@@ -9,13 +9,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamperf.errors import InvalidEvent
-from streamperf.formats import awe, nextflow
+from streamperf.formats import awe, lsf, nextflow, pbs
 from streamperf.formats.reading import Problem, ReadOptions, UnreadableFile
 from streamperf.formats.slurm import sacct
 from streamperf.formats.slurm.jobcomp import message_events
 from streamperf.importing.checking import check_events
 from tests.formats import test_nextflow as trace
 from tests.formats.awe.samples import CLIENT_LOG, PERF, SERVER_LOG
+from tests.formats.lsf_lines import finish
+from tests.formats.pbs.logs import simulate
 from tests.formats.slurm.messages import FINISHED, message
 from tests.formats.slurm.sacct.dumps import PENDING, REQUEUED, RERUN, dump
 
@@ -32,6 +34,11 @@ SAMPLES = [
     (nextflow, trace.HEADER + trace.INDEX + trace.FAILED + trace.RETRY),
     (awe, SERVER_LOG + CLIENT_LOG),
     (awe, json.dumps(PERF, indent=1)),
+    (pbs, "\n".join(line for _, line in simulate(5, 3)[0])),
+    (
+        lsf,
+        "\n".join([finish(), finish(8, index=2, hosts=("4*n1",), request="rusage[ngpus_physical=1]", ran=1)]),
+    ),
 ]
 TOKENS = [
     *'|\t,;"\n\r\0-_[]{}:.=09',
@@ -65,7 +72,9 @@ def damaged(text, edits):
     return text
 
 
-@pytest.mark.parametrize(("reader", "sample"), SAMPLES, ids=["sacct", "nextflow", "awe-log", "awe-perf"])
+@pytest.mark.parametrize(
+    ("reader", "sample"), SAMPLES, ids=["sacct", "nextflow", "awe-log", "awe-perf", "pbs", "lsf"]
+)
 @QUICK
 @given(edits=EDITS)
 def test_a_damaged_file_gives_events_or_located_problems(reader, sample, edits):
