@@ -1,19 +1,17 @@
 """Finding accounting files, and reading them in blocks of whole lines."""
 
 import codecs
-import glob
 import gzip
 import io
 import os
-import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
 from streamperf.errors import StreamperfError
+from streamperf.formats.sge.places import own_files
 
 _GZIP_MAGIC = b"\x1f\x8b"
-_ROTATION_SUFFIX = re.compile(r"[.-](\d[\d._-]*)(\.gz)?")
 
 
 def default_file(out: Path | str) -> Path:
@@ -27,26 +25,6 @@ def default_file(out: Path | str) -> Path:
     raise StreamperfError(
         "no accounting file is named. Give -f FILE or the sink's folder with --out DIR, or set SGE_ROOT."
     )
-
-
-def own_files(root: str) -> list[Path]:
-    """Where Grid Engine writes its accounting, and where Open Cluster Scheduler does."""
-    common = Path(root, os.environ.get("SGE_CELL") or "default", "common")
-    return [common / "accounting", common / "accounting.jsonl"]
-
-
-def with_rotated(path: Path) -> list[Path]:
-    """Files such as NAME.1, NAME.2.gz and NAME-20260131 beside the file, oldest first, and then the file."""
-    siblings = set(path.parent.glob(glob.escape(path.name) + "[.-]*"))
-    rotated = [
-        sibling
-        for sibling in siblings
-        if _ROTATION_SUFFIX.fullmatch(sibling.name, len(path.name))
-        # While a file is being compressed, both are there.
-        and not (sibling.suffix == ".gz" and sibling.with_suffix("") in siblings)
-    ]
-    rotated.sort(key=lambda sibling: (sibling.stat().st_mtime, sibling.name))
-    return rotated if rotated and not path.exists() else [*rotated, path]
 
 
 def blocks(path: Path, size: int) -> Iterator[bytes]:

@@ -56,8 +56,9 @@ def command(
       -m                       Leave out the records of parallel tasks.
       -f FILE...               Read these, not the sink's file or $SGE_ROOT's.
     """
+    from streamperf.formats.sge.places import with_rotated
     from streamperf.qacct.arguments import USAGE, parse_arguments
-    from streamperf.qacct.files import default_file, with_rotated
+    from streamperf.qacct.files import default_file
     from streamperf.qacct.report import report
 
     if as_json and as_csv:

@@ -110,6 +110,12 @@ class Run:
             deliver.attrs = self._attrs()
         return deliver
 
+    def deliver_at(self, time: float) -> WorkDeliver:
+        """For a record with no end, whose time has been found out. The latest finding wins."""
+        deliver = self.deliver()
+        deliver.time, deliver.version = time, 2 * VERSION + int(2 * time)
+        return deliver
+
     def _outcome(self) -> tuple[Status, str]:
         record = self.record
         code, deleter = record.failed, record.deleted_by

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from streamperf.formats.reading import FILLER, Problem, ReadOptions, Row, UnreadableFile
-from streamperf.formats.sge.events import VERSION, Run
+from streamperf.formats.sge.events import Run
 from streamperf.formats.sge.identity import DEFAULT_SOURCE
 from streamperf.formats.sge.record import BadLine, Doubtful, Record, is_skipped, parse_line
 from streamperf.model.events import Event
@@ -126,8 +126,7 @@ class Log:
             _remember(self._dated_by_neighbour, unit, run)
         elif record.submission_time > 0 and (earlier := self._dated_by_neighbour.pop(unit, None)):
             # The reschedule that left no times set the submission time of the next run.
-            earlier.end, earlier.version = record.submission_time, 2 * VERSION
-            events.insert(0, earlier.deliver())
+            events.insert(0, earlier.deliver_at(record.submission_time))
         return events
 
     def _add_stretch(self, unit: _Unit, record: Record) -> None:

@@ -17,6 +17,8 @@ MAX_NUMBER = 1e30
 # As seconds this is the year 5138, and as milliseconds 1973.
 MIN_MILLISECONDS = 10**11
 TIMES = ("submission_time", "start_time", "end_time", "ar_sub_time")
+# After any other `failed` code, Grid Engine may run the job again.
+FINAL_CODES = (0, 37, 100)
 # A simulation's clock starts at 0. No real job ended in the ten years after that.
 _SIMULATED_UNTIL = 10 * 365 * 86400
 
@@ -88,8 +90,7 @@ class Record(msgspec.Struct, array_like=True, gc=False):
 
     @property
     def final(self) -> bool:
-        """After any other `failed` code, Grid Engine may run the job again."""
-        return self.failed in (0, 37, 100)
+        return self.failed in FINAL_CODES
 
     @property
     def intermediate(self) -> bool:

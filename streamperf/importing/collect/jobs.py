@@ -1,5 +1,6 @@
 """What the books have open of one source, and the events that bring them in line with the queue. No I/O."""
 
+import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any, NamedTuple
@@ -23,6 +24,8 @@ class Ran(NamedTuple):
     attempt: int
     end: float
     is_requeued: bool = False
+    # If only the queue has told of it, its start. A record that ends after that is its own, under any number.
+    listed_start: float = math.inf
 
 
 class OpenJob(Struct, gc=False):
@@ -42,7 +45,10 @@ class OpenJob(Struct, gc=False):
     def note_run(self, unit: Unit, ran: Ran) -> None:
         if self.ran is NOTHING:
             self.ran = {}
-        if (known := self.ran.get(unit)) is None or (ran.attempt != known.attempt and ran.end >= known.end):
+        known = self.ran.get(unit)
+        if known is None or (
+            ran.attempt != known.attempt and (ran.end >= known.end or ran.end > known.listed_start)
+        ):
             self.ran[unit] = ran
         elif ran.attempt == known.attempt and ran.is_requeued:
             self.ran[unit] = known._replace(is_requeued=True)
@@ -175,8 +181,8 @@ def _waiting(name: str, job: OpenJob, listing: Listing, now: float) -> Iterator[
     for unit, since in listing.waiting.items():
         if unit not in waited:
             yield conclusions.queued(name, unit, since)
-        if run := job.running.get(unit):
-            job.note_run(unit, Ran(run.attempt, since if since >= run.start else now))
+        if (run := job.running.get(unit)) and not (unit in job.ran and _is_record_of(job.ran[unit], run)):
+            job.note_run(unit, Ran(run.attempt, since if since >= run.start else now, False, run.start))
         if (ran := job.ran.get(unit)) and not ran.is_requeued:
             job.ran[unit] = ran._replace(is_requeued=True)
             yield conclusions.requeued(name, unit, ran.attempt, ran.end)
