@@ -1,6 +1,7 @@
 """The Faust app: an agent for each input topic, feeding the tables `state` and `rollup`."""
 
 import asyncio
+import ctypes
 import logging
 import time
 from collections.abc import Callable, Coroutine
@@ -34,6 +35,12 @@ QUEUED_BATCHES = 4
 PATIENCE = 5.0
 # A cancellation leaves a checkpoint half done like any error, and aiokafka lets those of its own tasks escape.
 FAILURES = (Exception, asyncio.CancelledError)
+
+
+def _return_free_memory() -> None:
+    """A takeover reads more than it keeps, and the GNU C library would hold on to the rest."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 class Stalled(StreamperfError):
@@ -200,6 +207,7 @@ class Engine:
         if settled and not self._vitals.ready:
             log.info("working on partitions %s", sorted(shard.number for shard in self._joins()))
             self._resources.presence.note_ready()
+            _return_free_memory()
         self._vitals.ready = settled
         if not settled:
             return

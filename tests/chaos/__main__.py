@@ -1,92 +1,118 @@
-"""The long run: faults chosen by a seed, while events flow, and then the check. Timing still differs between runs."""
+"""The long run: rounds of faults chosen by a seed, while events flow, each ended by the check.
+
+Most of a fault's time is waiting, so several lanes run at once, each with a broker of its own. Timing still
+differs between runs.
+"""
 
 import argparse
 import logging
+import math
+import multiprocessing
 import shutil
+import sys
 import tempfile
 import time
+import traceback
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from random import Random
 
-from streamperf.local.broker import LocalKafka
+from streamperf.kafka.topics import TOPICS
 from streamperf.settings import Settings
-from tests.chaos import faults
+from tests.chaos import faults, mistakes
 from tests.chaos.cluster import HASTY, PATIENT, Cluster
-from tests.chaos.trap import SINK_STEPS, WORKER_STEPS
+from tests.chaos.proxy import ProxiedKafka
+from tests.chaos.repertoire import MOST_WORKERS, repertoire
 
-MOST_WORKERS = 4
-
-
-def repertoire(cluster, broker, random):
-    def worker():
-        return random.choice(cluster.workers)
-
-    def resize():
-        if len(cluster.workers) < random.randint(3, MOST_WORKERS):
-            cluster.start_worker()
-        else:
-            cluster.wait_until_shared()
-            faults.terminate_worker(cluster, worker())
-
-    def kill_sink_at_a_step():
-        faults.kill_sink_at(cluster, random.choice(SINK_STEPS))
-        cluster.start_sink()
-
-    return {
-        "worker killed": lambda: faults.kill_worker(cluster, worker()),
-        "worker killed at a step": lambda: faults.kill_worker_at(cluster, random.choice(WORKER_STEPS)),
-        "worker frozen": lambda: faults.freeze_worker(cluster, worker()),
-        "worker frozen at a step": lambda: faults.freeze_worker_at(cluster, random.choice(WORKER_STEPS)),
-        "worker added or removed": resize,
-        "sink killed": lambda: faults.kill_sink(cluster),
-        "sink killed at a step": kill_sink_at_a_step,
-        "disk full": lambda: faults.fill_disk(cluster),
-        "changelogs compacted": lambda: faults.compact_changelogs(cluster),
-        "broker killed": lambda: faults.restart_broker(cluster, broker, random.uniform(0, 5)),
-    }
+# Workers that fail again and again give up after `stall_timeout`, and here they are made to.
+SETTINGS = {"session_timeout": 2.5, "stall_timeout": 900.0, "connect_timeout": 30.0}
 
 
-def ordeal(cluster, broker, random, seconds):
+def ordeal(cluster, broker, random, count, only):
     cluster.start(workers=2)
-    cluster.start_flow(Random(random.random()), jobs_per_round=6)
+    cluster.start_flow(Random(random.random()), jobs_per_round=3, retracting=True)
     cluster.wait_for_progress()
-    choices, struck, deck = repertoire(cluster, broker, random), Counter(), []
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        deck = deck or random.sample(list(choices), len(choices))
-        name = deck.pop()
-        print(f"  {name}", flush=True)
-        choices[name]()
-        struck[name] += 1
-        time.sleep(random.uniform(0, 3))
-        while len(cluster.workers) > MOST_WORKERS:
-            cluster.remove(cluster.workers[0])
+    choices, struck = repertoire(cluster, broker, random), Counter()
+    names = [name for name, (weight, _) in choices.items() for _ in range(weight) if only in name]
+    deck = []
+    with (cluster.out.parent / "faults.log").open("w", buffering=1) as log:
+        for _ in range(count):
+            deck = deck or random.sample(names, len(names))
+            name = deck.pop()
+            print(time.strftime("%T"), name, file=log)
+            choices[name][1]()
+            struck[name] += 1
+            time.sleep(random.uniform(0, 1))
+            while len(cluster.workers) > MOST_WORKERS:
+                cluster.remove(cluster.workers[0])
+        print(time.strftime("%T"), "check", file=log)
     cluster.check()
     return struck
 
 
+def lane(folder, rounds, deadline, only):
+    """`rounds` are pairs of a seed and a number of faults. Returns the faults of the clean ones, and totals."""
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+    struck, totals = Counter(), Counter()
+    with ProxiedKafka(folder / f"kafka-{rounds[0][0]}", faults.BROKER_PROPERTIES) as broker:
+        for seed, count in rounds:
+            if time.time() > deadline:
+                break
+            (own := folder / f"seed-{seed}").mkdir()
+            settings = Settings(broker=broker.address, cluster=own.name, partitions=4)
+            changes, began = SETTINGS | (PATIENT if seed % 2 else HASTY), time.monotonic()
+            broker.start()
+            try:
+                with Cluster(settings, own, show_logs=False, proxy=broker.proxy, **changes) as cluster:
+                    struck += ordeal(cluster, broker, Random(seed), count, only)
+            except Exception:
+                print(f"seed {seed}: FAILED; see {own}\n{traceback.format_exc()}", flush=True)
+                totals["failed"] += 1
+                continue
+            flow = cluster.flow
+            totals.update(
+                rounds=1, sent=flow.sent, distinct=len(flow.events), retracted=len(flow.retractions)
+            )
+            print(f"seed {seed}: exact after {count} faults, in {time.monotonic() - began:.0f} s", flush=True)
+            mistakes.delete_topics(settings, *TOPICS)
+            shutil.rmtree(own)
+        broker.kill()
+    return struck, totals
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--minutes", type=float, default=10, help="for how long faults strike, in all")
+    parser.add_argument("--seed", type=int, default=1, help="that of the first round; the others count on")
+    parser.add_argument("--faults", type=int, default=200, help="in all")
+    parser.add_argument("--round", type=int, default=25, help="faults from one check to the next")
+    parser.add_argument("--lanes", type=int, default=4)
+    parser.add_argument("--minutes", type=float, default=math.inf, help="begin no round after this long")
+    parser.add_argument("--only", default="", help="only faults whose name has this")
     options = parser.parse_args()
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
-    random, struck, sent, distinct = Random(options.seed), Counter(), 0, 0
-    folder = Path(tempfile.mkdtemp(prefix="streamperf-chaos-"))
-    print(f"Seed {options.seed}. After a failure, the logs and files stay in {folder}")
-    with LocalKafka(folder / "kafka", properties=faults.BROKER_PROPERTIES) as broker:
-        for name, waits in {"timely": PATIENT, "reopened": HASTY}.items():
-            print(f"Cluster {name}", flush=True)
-            (folder / name).mkdir()
-            settings = Settings(broker=broker.address, cluster=name)
-            with Cluster(settings, folder / name, show_logs=False, **waits) as cluster:
-                struck += ordeal(cluster, broker, random, options.minutes * 30)
-            sent, distinct = sent + cluster.flow.sent, distinct + len(cluster.flow.events)
-    shutil.rmtree(folder)
+    counts = [min(options.round, options.faults - done) for done in range(0, options.faults, options.round)]
+    rounds = list(enumerate(counts, options.seed))
+    folder, began = Path(tempfile.mkdtemp(prefix="streamperf-chaos-")), time.time()
+    struck, totals = Counter(), Counter()
+    # Under this name a lane's process can import it.
+    from tests.chaos.__main__ import lane
+
+    with ProcessPoolExecutor(options.lanes, multiprocessing.get_context("spawn")) as pool:
+        shares = filter(None, (rounds[number :: options.lanes] for number in range(options.lanes)))
+        deadline = began + 60 * options.minutes
+        for running in [pool.submit(lane, folder, share, deadline, options.only) for share in shares]:
+            more_struck, more = running.result()
+            struck, totals = struck + more_struck, totals + more
     for name, count in sorted(struck.items()):
         print(f"{count:6}  {name}")
-    print(f"Exact after {struck.total()} faults and {sent:,} events ({distinct:,} without repeats).")
+    print(
+        f"Exact after {struck.total():,} faults in {totals['rounds']} rounds, with {totals['sent']:,} events "
+        f"({totals['distinct']:,} without repeats) and {totals['retracted']:,} retractions, "
+        f"in {(time.time() - began) / 60:.0f} minutes."
+    )
+    if totals["failed"]:
+        sys.exit(f"{totals['failed']} more rounds FAILED. Their logs and files stay in {folder}")
+    shutil.rmtree(folder)
 
 
 if __name__ == "__main__":

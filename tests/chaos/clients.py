@@ -5,6 +5,7 @@ import json
 import threading
 from collections import defaultdict
 from concurrent.futures import Future
+from contextlib import contextmanager
 
 import msgpack
 from aiokafka import TopicPartition
@@ -14,9 +15,10 @@ from streamperf.kafka.connection import BrokerUnreachable, open_consumer, open_p
 from streamperf.kafka.placement import partition_of
 from streamperf.kafka.topics import TOPICS
 from tests.oracle.check import KEYED, Subscriber, decode
-from tests.oracle.streams import disordered, stream
+from tests.oracle.streams import START, disordered, stream
 from tests.support import wait_for
 
+MISTAKEN = "mistaken"
 FILES = ("perf.jsonl", "accounting", "workload.gwf", "rejected.jsonl")
 
 
@@ -70,10 +72,14 @@ async def send(settings, records):
 
 
 class Flow(Background):
-    """Shuffled, repeated, misplaced and bad events, for as long as it takes. Jobs stay open for some seconds."""
+    """Shuffled, repeated, misplaced and bad events, for as long as it takes. Jobs stay open for some seconds.
 
-    def __init__(self, settings, random, jobs_per_round=4):
-        self.events, self.bad, self.sent = [], set(), 0
+    With `retracting`, some jobs are first told wrongly, under the owner MISTAKEN, and then retracted.
+    """
+
+    def __init__(self, settings, random, jobs_per_round=4, retracting=False):
+        self.retractions, self._retracting, self._sending = [], retracting, threading.Lock()
+        self.events, self.bad, self.sent, self._wrong_job = [], set(), 0, None
         self._settings, self._random, self._jobs = settings, random, jobs_per_round
 
     async def run(self):
@@ -81,19 +87,50 @@ class Flow(Background):
         while not self.stopping:
             name = f"r{len(self.bad)}-"
             fresh = stream(random, self._jobs, prefix=name)
+            if self._retracting:
+                await self._retract_and_err(f"r{len(self.bad) + 2}-j{random.randrange(2 * self._jobs)}")
             self.events += fresh
             self.bad.add(name)
             waiting += disordered(random, fresh)
             random.shuffle(waiting)
             now, waiting = waiting[: len(waiting) // 2], waiting[len(waiting) // 2 :]
             await self._send([*now, *random.choices(self.events, k=10), {"type": "bad", "job": name}])
-            await asyncio.sleep(0.3)
+            await asyncio.sleep(0.4)
+        await self._retract()
         await self._send(waiting)
+
+    @contextmanager
+    def paused(self):
+        with self._sending:
+            yield
+
+    async def _retract_and_err(self, job):
+        """The job's true events, if it has any, come after the next call."""
+        random = self._random
+        attrs = {"owner": MISTAKEN, "pool": MISTAKEN, "queue": MISTAKEN}
+        wrong = [
+            {"type": "work.checkout", "time": START + 70, "job": job, "client_id": "n", "attrs": attrs},
+            {"type": "work.deliver", "time": START + 200, "job": job},
+            {"type": "job.end", "time": START + 200, "job": job, "events": 3},
+        ]
+        repeats = random.sample(self.retractions, min(2, len(self.retractions)))
+        await self._publish(records_of([*repeats, *wrong[: random.randint(1, 3)]], self._settings.partitions))
+        await self._retract()
+        self._wrong_job = job
+
+    async def _retract(self):
+        if self._wrong_job:
+            self.retractions.append({"type": "job.retract", "time": START, "job": self._wrong_job})
+            await self._publish(records_of(self.retractions[-1:], self._settings.partitions))
+
+    async def _publish(self, records):
+        with self._sending:
+            await send(self._settings, records)
 
     async def _send(self, events):
         partitions = self._settings.partitions
         misplaced = ("events", self._random.randrange(partitions), json.dumps(events[:5]).encode())
-        await send(self._settings, [misplaced, *records_of(events[5:], partitions)])
+        await self._publish([misplaced, *records_of(events[5:], partitions)])
         self.sent += len(events)
 
 
@@ -138,7 +175,7 @@ class Listener(Background):
                         else:
                             self.records[name].append(decode(record.value))
                 self._positions = {place: await consumer.position(place) for place in self._places}
-                await asyncio.sleep(0.05)
+                await asyncio.sleep(0.1)
 
 
 class Follower(Background):
@@ -151,7 +188,7 @@ class Follower(Background):
     async def run(self):
         while not self.stopping:
             self._read_on()
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(0.05)
         self._read_on()
 
     def _read_on(self):

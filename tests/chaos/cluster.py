@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from streamperf.kafka.control import end_input
 from streamperf.kafka.topics import ensure_topics
 from streamperf.query.status.report import take_status, wait_until_caught_up
-from tests.chaos.clients import Flow, Follower, Listener, records_of, send
+from tests.chaos.clients import FILES, MISTAKEN, Flow, Follower, Listener, records_of, send
 from tests.chaos.role import Role
 from tests.oracle.books import Books
 from tests.oracle.check import agree, check_folder, check_topics
@@ -24,7 +24,9 @@ HASTY = {"grace": 0.5, "job_idle": 1.0}
 
 
 class Cluster:
-    def __init__(self, settings, folder, show_logs=True, **changes):
+    def __init__(self, settings, folder, show_logs=True, proxy=None, **changes):
+        """The roles reach Kafka through `proxy`, if there is one."""
+        self.proxy = proxy
         self.settings = replace(settings, **{"session_timeout": 3.0} | PATIENT | changes)
         self.out = folder / "out"
         self.workers, self.sink, self.flow = [], None, None
@@ -91,6 +93,11 @@ class Cluster:
 
         self.wait_until(is_shared)
 
+    def wait_until_settled(self):
+        """A role that has yet to reach Kafka would give up at a fault of Kafka's."""
+        self.wait_until_shared()
+        self.wait_until(lambda: not self.sink or "writing cluster" in self.sink.log.read_text())
+
     def wait_for_progress(self):
         """Until every partition has been read up to this moment."""
         moment, counters = time.time(), self.listener.records["counters"]
@@ -130,13 +137,28 @@ class Cluster:
         self.follower.stop()
         books, timely = Books(events or self.flow.events, time.time()), self.settings.grace == FOR_EVER
         check_topics(books, self.listener.subscriber, timely)
-        check_folder(books, self.out, timely)
+        check_folder(books, self._without_retracted_lines(), timely)
         agree(books.history.value(time.time()), self.listener.records["counters"][-1]["value"], "counters")
         for name, seen in self.follower.seen.items():
             assert seen == (self.out / name).read_bytes(), f"{name}: what a reader saw was taken back"
         self._check_rejects()
         for role in self._roles:
             assert "Traceback" not in role.log.read_text(), f"{role.log.name} has a traceback"
+
+    def _without_retracted_lines(self):
+        """The folder, but for the lines of retracted jobs, which the files keep."""
+        (view := self._folder / "view").mkdir()
+        for path in self.out.iterdir():
+            if path.name not in FILES:
+                (view / path.name).symlink_to(path)
+                continue
+            lines = [line for line in path.read_text().split("\n")[:-1] if not line.startswith("#")]
+            kept = [line for line in lines if MISTAKEN not in line]
+            if path.name == "workload.gwf":
+                assert [int(line.split("\t")[0]) for line in lines] == list(range(1, len(lines) + 1))
+                kept = [str(number) + line.lstrip("0123456789") for number, line in enumerate(kept, 1)]
+            (view / path.name).write_text("".join(line + "\n" for line in kept))
+        return view
 
     def _check_rejects(self):
         def places(rejects):
@@ -154,5 +176,6 @@ class Cluster:
 
     def _start(self, arguments, trap):
         folder = self._folder / f"{arguments[0]}-{len(self._roles)}"
-        self._roles.append(Role(self.settings, folder, arguments, trap))
+        settings = replace(self.settings, broker=self.proxy.address) if self.proxy else self.settings
+        self._roles.append(Role(settings, folder, arguments, trap))
         return self._roles[-1]

@@ -3,15 +3,15 @@ from contextlib import ExitStack
 
 import pytest
 
-from streamperf.local.broker import LocalKafka
 from streamperf.settings import Settings
 from tests.chaos.cluster import Cluster
 from tests.chaos.faults import BROKER_PROPERTIES
+from tests.chaos.proxy import ProxiedKafka
 
 
 @pytest.fixture(scope="package")
 def own_broker(tmp_path_factory):
-    broker = LocalKafka(tmp_path_factory.mktemp("kafka"), properties=BROKER_PROPERTIES)
+    broker = ProxiedKafka(tmp_path_factory.mktemp("kafka"), BROKER_PROPERTIES)
     yield broker
     broker.kill()
 

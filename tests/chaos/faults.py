@@ -88,10 +88,16 @@ def fill_disk(cluster):
 
 def restart_broker(cluster, broker, down_for=0):
     """A worker that has yet to reach Kafka would give up, so those that are starting are waited for."""
-    cluster.wait_until_shared()
+    cluster.wait_until_settled()
     broker.kill()
     time.sleep(down_for)
     broker.start()
+
+
+def disturb_network(cluster, held, seconds, **options):
+    """The roles' connections only. See `Proxy.disturb`."""
+    cluster.wait_until_settled()
+    assert cluster.proxy.disturb(held, seconds, **options) > len(cluster.workers)
 
 
 def compact_changelogs(cluster):

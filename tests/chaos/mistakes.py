@@ -1,4 +1,4 @@
-"""What an operator may do to a cluster's topics."""
+"""What an operator may do to a cluster."""
 
 import asyncio
 
@@ -48,3 +48,43 @@ def cut_head(settings, name, partition, keeping=0):
 def make_topics(settings):
     """As any role does when it starts."""
     asyncio.run(ensure_topics(settings))
+
+
+def lose_input(cluster, name):
+    """Nothing in it is unread, which the workers cannot know."""
+    with cluster.flow.paused():
+        cluster.wait_until_settled()
+        cluster.catch_up()
+        _replace_under_workers(cluster, [name])
+    assert name in cluster.findings()["loss"].message
+    assert cluster.command("repair", "--accept")[0] == 0
+    assert "loss" not in cluster.findings()
+
+
+def lose_sums(cluster, names):
+    cluster.wait_until_settled()
+    _replace_under_workers(cluster, names)
+
+
+def _replace_under_workers(cluster, names):
+    restarts = {worker: worker.restarts() for worker in cluster.workers}
+    delete_topics(cluster.settings, *names)
+    cluster.wait_until(lambda: any(worker.restarts() > before for worker, before in restarts.items()))
+    cluster.wait_until_shared()
+    cluster.wait_for_progress()
+
+
+def let_state_expire(cluster):
+    cluster.wait_until_settled()
+    configure(cluster.settings, "state", {"cleanup.policy": "delete"})
+    cluster.wait_until(lambda: "topic_config" in cluster.findings())
+    configure(cluster.settings, "state", {})
+    cluster.wait_until(lambda: "topic_config" not in cluster.findings())
+
+
+def run_on_the_live_cluster(cluster):
+    (trace := cluster.out.parent / "trace.jsonl").write_text(
+        '{"type": "job.end", "job": "stray", "time": 5}\n'
+    )
+    status, output = cluster.command("run", trace, "--out", "stray", "--broker", cluster.settings.broker)
+    assert status == 1 and "use" in output, output

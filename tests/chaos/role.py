@@ -14,14 +14,8 @@ from tests.support import ROOT
 
 _SET_PARENT_DEATH_SIGNAL = 1
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(
-    [
-        "streamperf.cli",
-        "streamperf.engine.worker",
-        "streamperf.sink.service",
-        "streamperf.query.status.report",
-    ]
-)
+# Not the sink: Polars starts threads, which a fork would lose.
+_FORKS.set_forkserver_preload(["streamperf.cli", "streamperf.engine.worker", "streamperf.query.status.report"])
 
 
 class Role:
@@ -50,6 +44,9 @@ class Role:
     def kill(self):
         self._process.kill()
         self._process.join()
+
+    def restarts(self):
+        return self.log.read_text().count("starting again")
 
     def partitions(self):
         """Those that a worker last said it was working on."""

@@ -19,7 +19,7 @@ def flowing(new_cluster):
         cluster = new_cluster(**settings)
         cluster.start(workers)
         cluster.wait_until_shared()
-        cluster.start_flow(Random(1))
+        cluster.start_flow(Random(1), retracting=True)
         cluster.wait_for_progress()
         return cluster
 
@@ -82,6 +82,14 @@ def test_the_broker_killed_and_restarted(flowing, broker):
     cluster = flowing()
     faults.restart_broker(cluster, broker)
     cluster.wait_for_progress()
+    cluster.check()
+
+
+def test_connections_that_stall_are_reset_lose_answers_and_deliver_requests_late(flowing, broker):
+    cluster = flowing(proxy=broker.proxy)
+    faults.disturb_network(cluster, ["requests", "answers"], 4)
+    faults.disturb_network(cluster, ["answers"], 1, reset=True)
+    faults.disturb_network(cluster, ["requests"], 1, reset=True, linger=2)
     cluster.check()
 
 

@@ -3,10 +3,10 @@
 from tests.oracle.streams import START
 
 
-def whole_job(name, start=START):
+def whole_job(name, start=START, **attrs):
     """One that is sealed as it arrives."""
     return [
-        {"type": "work.checkout", "time": start, "job": name, "client_id": "n1", "cores": 2},
+        {"type": "work.checkout", "time": start, "job": name, "client_id": "n1", "cores": 2, "attrs": attrs},
         {"type": "work.deliver", "time": start + 60, "job": name},
         {"type": "job.end", "time": start + 60, "job": name, "events": 3},
     ]

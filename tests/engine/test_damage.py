@@ -9,6 +9,7 @@ from streamperf.kafka.connection import open_producer
 from streamperf.kafka.records import Record, send_records
 from streamperf.state.books import open_books
 from tests.chaos import faults, mistakes
+from tests.chaos.clients import MISTAKEN
 from tests.chaos.cluster import HASTY, Cluster
 from tests.engine.books import jobs, start_books, wait_for_jobs, whole_job
 from tests.oracle.streams import START
@@ -72,7 +73,7 @@ def test_the_counters_are_counted_anew_when_their_sum_and_its_input_are_lost(clu
 def test_a_copy_of_a_cluster_that_lost_its_state_has_what_the_archive_and_the_input_hold(cluster, tmp_path):
     retract = {"type": "job.retract", "time": START, "job": "wrong"}
     sealed = [event for n in range(6) for event in whole_job(f"old{n}")]
-    cluster.publish([*sealed, *whole_job("wrong", START + 3600)])
+    cluster.publish([*sealed, *whole_job("wrong", START + 3600, owner=MISTAKEN)])
     worker = cluster.start_worker()
     wait_for_jobs(cluster, 7, 0)
     faults.terminate_worker(cluster, worker)
@@ -88,7 +89,7 @@ def test_a_copy_of_a_cluster_that_lost_its_state_has_what_the_archive_and_the_in
     (tmp_path / "copy").mkdir()
     with Cluster(copy, tmp_path / "copy", **HASTY) as mended:
         mended.start(workers=1)
-        mended.check([*sealed, *recent], retracted={"wrong"})
+        mended.check([*sealed, *recent])
 
 
 def test_a_state_that_is_older_than_the_journal_is_refused(cluster):
