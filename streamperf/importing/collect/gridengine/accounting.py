@@ -41,6 +41,11 @@ class AccountingFile:
         self._skip_before: float | None = None
         self._is_placed = False
 
+    @property
+    def is_in_use(self) -> bool:
+        """After a rotation there is no file until the next job ends."""
+        return bool(self._recent) or os.path.exists(self.path)
+
     def lines(self, since: float, until: float | None = None) -> Iterator[str]:
         """The lines not yet given, up to the first that ended after `until`. `since` is where to start if lost."""
         if self._lines is None:

@@ -53,7 +53,7 @@ class GridEngine:
     @property
     def notes(self) -> list[str]:
         notes = [*self._configuration.notes, *(note for file in self._files for note in file.damage)]
-        if not any(os.path.exists(file.path) for file in self._files):
+        if not any(file.is_in_use for file in self._files):
             notes.append(
                 f"there is no {self._files[0].path} yet. If jobs have ended, this host does not share the qmaster's "
                 "folder, and each job is charged only for as long as it was seen to run"

@@ -234,7 +234,7 @@ def test_no_record_is_lost_to_rotation_half_lines_or_a_restart(grid, seed):
         elif change == 3:
             grid.start(grid.poller.through)
     assert seen | set(delivered(grid.poll())) == set(range(1, 60))
-    assert grid.poller.scheduler.notes[1:] == []
+    assert grid.poller.scheduler.notes == []
 
 
 def test_json_lines_are_read_beside_the_old_file_and_a_bad_line_is_told(grid):
