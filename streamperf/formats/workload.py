@@ -153,6 +153,8 @@ class Screen:
         if len(self._recent) >= _REMEMBERED_JOBS:
             self._older, self._recent = self._recent, {}
         self._recent[number] = (user, piece)
+        if "." in cells[3] and _THOUSANDS.fullmatch(cells[3]):
+            self._count("the point in RunTime is read as a decimal mark, not as one of thousands", line)
         if run >= 0:
             if procs < 0:
                 self._count("NProcs is unknown, so the job holds no cores and is billed none", line)

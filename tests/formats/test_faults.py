@@ -87,6 +87,9 @@ class TestBothWorkloadFormats:
         result = books(either_format(name, *rows[::step]).events)
         assert (len(result.jobs), core_seconds(result)) == (2, 2401)
 
+    def test_a_run_time_that_may_be_in_thousands_is_pointed_out(self, name):
+        assert "decimal mark" in either_format(name, (1, 10, "3.600", 2, 1)).notes[-1]
+
     @pytest.mark.parametrize("processors", ["1.200", "1.000", "2.5"])
     def test_a_count_has_no_fraction(self, name, processors):
         (problem,) = either_format(name, (1, 10, 60, processors, 1)).problems
