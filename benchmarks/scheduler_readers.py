@@ -12,7 +12,7 @@ from streamperf.formats import awe, lsf, nextflow, pbs, sge
 from streamperf.formats.reading import Format, ReadOptions, Row
 from streamperf.formats.slurm import sacct
 from streamperf.formats.slurm.jobcomp import message_events
-from streamperf.formats.slurm.sacct.schema import COMMAND
+from streamperf.formats.slurm.sacct.schema import COLUMNS
 from streamperf.importing.checking import check_events
 
 JOBS = 20_000
@@ -32,53 +32,19 @@ def written(seconds: int, form: str = "%Y-%m-%dT%H:%M:%S") -> str:
 
 
 def sacct_dump(steps: tuple[str, ...]) -> Iterator[str]:
-    yield COMMAND.partition("--format=")[2].replace(",", "|")
+    yield COLUMNS.replace(",", "|")
     for number, submit, start, end in lives():
         took, tres = written(end - start, "%H:%M:%S"), "billing=8,cpu=8,mem=24G,node=1"
-        run = (
-            f"COMPLETED|0:0|{written(submit)}|{written(start)}|{written(end)}|{took}|8|n{number % 200}|{tres}"
-        )
-        cpu = f"{took}|00:01.500|{took}"
-        yield f"{number}|hpc|u{number % 50}|lab|lab|short|normal|{run}|{tres}|1-00:00:00|{cpu}|||||job{number}"
+        times = "|".join(map(written, (submit, submit, start, end)))
+        run, cpu = f"COMPLETED|0:0|{times}|{took}|8|n{number % 200}|{tres}", f"{took}|00:01.500|{took}"
+        whose = f"hpc|u{number % 50}|lab|lab|short|normal"
+        yield f"{number}|{number}|{whose}|{run}|{tres}|1-00:00:00|{cpu}||||||job{number}"
         for step in steps:
-            yield f"{number}.{step}|hpc|||lab|||{run}|||{cpu}|{end % 99_991}K|{end % 999_983}K|0.14M|0.01M|{step}"
-
-
-def accounting() -> Iterator[str]:
-    for number, submit, start, end in lives():
-        times = f"{submit}:{start}:{end}:0:0:{end - start}:{end % 997}.25:1.5:{end % 99_991}.0"
-        rest = "alpha:science:smp:8:0:51.0:0.1:0.1:-l h_rt=86400,h_vmem=3G -pe smp 8:0.0:NONE:1000000.0:0:0"
-        yield f"all.q:n{number % 200}:lab:u{number % 50}:job{number}:{number}:sge:0:{times}:{'7:' * 14}{rest}"
-
-
-def pbs_log(kinds: str) -> Iterator[str]:
-    asked = " ".join(
-        f"Resource_List.{item}" for item in ("mem=24gb", "ncpus=8", "select=1:ncpus=8", "walltime=24:00:00")
-    )
-    for number, submit, start, end in lives():
-        took = written(end - start, "%H:%M:%S")
-        queued = f"user=u{number % 50} group=lab jobname=job{number} queue=short ctime={submit} qtime={submit} {asked}"
-        started = f"{queued} start={start} exec_host=n{number % 200}/0*8"
-        used = " ".join(
-            f"resources_used.{item}" for item in (f"cput={took}", f"mem={end % 99_991}kb", f"walltime={took}")
-        )
-        ended = f"{started} end={end} Exit_status=0 {used}"
-        for when, kind, message in ((submit, "Q", queued), (start, "S", started), (end, "E", ended)):
-            if kind in kinds:
-                yield f"{written(when, '%m/%d/%Y %H:%M:%S')};{kind};{number}.head;{message}"
-
-
-def lsb_acct() -> Iterator[str]:
-    for number, submit, start, end in lives():
-        head = (
-            f'"JOB_FINISH" "10.1" {end} {number} 1 0 8 {submit} 0 0 {start} "u{number % 50}" "short"'
-            + ' ""' * 8
-        )
-        run = (
-            f'"{submit}.{number}" 0 1 "8*n{number % 200}" 64 60.0 "job{number}" "run.sh" {end % 997}.25'
-            + " 7" * 18
-        )
-        yield f'{head} {run} "" "lab" 0 8 "" "" 0 {end % 99_991} 0' + ' "" "" "" "" 0 "" 0' * 5
+            rss, size = end % 99_991 * 1024, end % 999_983 * 1024
+            used = (
+                f"cpu={took},energy=0,fs/disk={end % 77_777},mem={rss},pages=0,vmem={size}|energy=0,fs/disk=9"
+            )
+            yield f"{number}.{step}|{number}.{step}|hpc|||lab|||{run}|||{cpu}|{rss}|{size}|{used}||{step}"
 
 
 def trace() -> Iterator[str]:

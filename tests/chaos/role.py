@@ -15,7 +15,9 @@ from tests.support import ROOT
 _SET_PARENT_DEATH_SIGNAL = 1
 _FORKS = multiprocessing.get_context("forkserver")
 # Not the sink: Polars starts threads, which a fork would lose.
-_FORKS.set_forkserver_preload(["streamperf.cli", "streamperf.engine.worker", "streamperf.query.status.report"])
+_FORKS.set_forkserver_preload(
+    ["streamperf.cli", "streamperf.engine.worker", "streamperf.query.status.report"]
+)
 
 
 class Role:

@@ -34,6 +34,8 @@ class OpenJob(Struct, gc=False):
     ran: dict[Unit, Ran]
     # Those whose end the queue has told.
     ended: Collection[Unit] = ()
+    # Those that it lists as ending.
+    ending: Collection[Unit] = ()
     # Of the rows that the above follow from. None has them looked at again.
     rows: int | None = None
     # The submit that stands.
@@ -96,6 +98,7 @@ class OpenJobs:
                 events += told
                 self._await_record(name, job, unit, told, Gone(now, before, is_open=False))
         job.waiting, job.running, job.ended = tuple(listing.waiting), running or NOTHING, tuple(ended)
+        job.ending = tuple(unit for unit, told in listing.ended.items() if not told)
         job.rows, job.is_published = rows, True
         return events
 
@@ -103,7 +106,11 @@ class OpenJobs:
         """The queue no longer lists the job."""
         self._note_leavers(name, self.listed.pop(name), Listing(), now, before)
 
-    def observe(self, events: Iterable[ev.Event]) -> list[ev.Event]:
+    def seen_queue(self) -> None:
+        """After `update` and `drop` for all that changed."""
+        self.missing.seen_queue(lambda name: self.listed[name].ending if name in self.listed else ())
+
+    def observe(self, events: Iterable[ev.Event], now: float) -> list[ev.Event]:
         """Take note of what the scheduler's records say. Returns what they prove us wrong in."""
         corrections: list[ev.Event] = []
         for event in events:
@@ -116,6 +123,10 @@ class OpenJobs:
                     if job.waiting:
                         # If it is still pending at the next poll, it was requeued.
                         job.rows = None
+                if isinstance(event, ev.WorkRequeue):
+                    unit = Unit(event.task, event.rank)
+                    if job is None or not (unit in job.running or unit in job.waiting):
+                        self.missing.requeued(event.job, unit, event.time, now)
             elif isinstance(event, ev.WorkDone):
                 self.missing.ended(event.job, Unit(event.task, event.rank))
             elif isinstance(event, ev.JobEnd):

@@ -1,6 +1,6 @@
 """The workunits that left the queue, and the runs that they left behind, until their records are found."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -31,6 +31,8 @@ class Gone(Struct, gc=False):
     # None if it was pending, and then `after` is the end of the run before that.
     run: Running | None = None
     after: float = -1.0
+    # The queue still has it, and cannot tell yet how it ends.
+    is_ending: bool = False
     # When the records were first and last asked for it, and answered.
     first_asked: float = 0.0
     asked: float = 0.0
@@ -74,6 +76,17 @@ class Missing:
             if run.is_suspended and run.turned < (resumed := run.turned + deliver.suspended) < deliver.time:
                 yield conclusions.turned(job, unit, deliver.attempt, max(resumed, run.turned + 1), False)
 
+    def requeued(self, job: str, unit: Unit, time: float, now: float) -> None:
+        """The records have it pending again, and the queue did not. The next poll tells who is right."""
+        if not self.has(job, unit) and unit not in self._canceled.get(job, (0, ()))[1]:
+            self.add(job, unit, Gone(now, 0.0, is_open=True, after=time, is_ending=True))
+
+    def seen_queue(self, ending: Callable[[str], Collection[Unit]]) -> None:
+        for job, units in self._jobs.items():
+            listed = set(ending(job))
+            for unit, gone in units.items():
+                gone.is_ending = unit in listed
+
     def ended(self, job: str, unit: Unit | None) -> None:
         """The records have the end of a workunit, or of the whole job. A run needs its own record."""
         for one, gone in list(self._jobs.get(job, {}).items()) if unit is None else self._one(job, unit):
@@ -84,7 +97,10 @@ class Missing:
         return {
             job: list(units)
             for job, units in self._jobs.items()
-            if any(g.is_open or now - g.asked >= (g.asked - g.first_asked) / 2 for g in units.values())
+            if any(
+                (g.is_open and not g.is_ending) or now - g.asked >= (g.asked - g.first_asked) / 2
+                for g in units.values()
+            )
         }
 
     def give_up(self, job: str, found: Found, is_listed: bool, now: float) -> Iterator[ev.Event]:
@@ -96,8 +112,9 @@ class Missing:
             gone.first_asked, gone.asked = gone.first_asked or now, now
             # The records of a job that is still listed may go on naming elements that were canceled.
             has_none = gone.run is None and (is_listed or job not in found.unfinished)
-            has_none = has_none and gone.since <= found.whole_until
-            if gone.is_open and (has_none or now - gone.first_asked >= self._patience):
+            has_none = has_none and gone.since <= found.whole_until and not gone.is_ending
+            is_overdue = not gone.is_ending and now - gone.first_asked >= self._patience
+            if gone.is_open and (has_none or is_overdue):
                 gone.is_open = False
                 if gone.run is not None:
                     yield conclusions.vanished(

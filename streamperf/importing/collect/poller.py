@@ -1,6 +1,7 @@
 """One poll: ask the scheduler, and give the events for what changed. No Kafka."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import Any
 
 from streamperf.importing.collect.books import Books
@@ -107,6 +108,7 @@ class Poller:
                 yield jobs.update(name, digest, self.scheduler.describe(name, rows), self.now, self._seen)
         for name in jobs.listed.keys() - queue.keys():
             jobs.drop(name, self.now, self._seen)
+        jobs.seen_queue()
         self._seen = self.now
 
     def _poll_records(self) -> Batches:
@@ -118,11 +120,11 @@ class Poller:
         missing, listed = self._jobs.missing, self._jobs.listed
         if due := missing.due(self.now):
             found = self.scheduler.look_up(due)
-            yield from self._observed([found.events])
+            yield from self._observed([sorted(found.events, key=attrgetter("time"))])
             for name in due:
                 yield list(missing.give_up(name, found, name in listed, self.now))
         missing.tidy(self.now)
 
     def _observed(self, batches: Iterable[Sequence[Event]]) -> Batches:
         for events in batches:
-            yield [*events, *self._jobs.observe(events)]
+            yield [*events, *self._jobs.observe(events, self.now)]

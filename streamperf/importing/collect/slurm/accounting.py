@@ -19,6 +19,10 @@ from streamperf.model import events as ev
 
 # How late a record may reach the database and be found without asking for it by name.
 OVERLAP_SECONDS = 120
+# A controller that could not reach the database sends its records later. So now and then an hour is read again,
+# or up to a day if sacct had failed for so long.
+SWEEP_SECONDS = 600
+_SWEPT = (3600, 86_400)
 IDS_AT_ONCE = 1000
 # With more of an array's elements to ask for, the whole array is asked for.
 _ELEMENTS_BY_NAME = 200
@@ -42,11 +46,16 @@ class Accounting:
         self._commands = commands
         self._source = source
         self._notes = notes
-        # Digests of the runs in the last window, which overlaps the next.
-        self._told: set[int] = set()
+        # When each run was told, by its digest.
+        self._told: dict[int, float] = {}
+        self._swept = self._unswept = 0.0
         self._resizes: dict[Line, str] = {}
 
     def ended(self, start: float, end: float) -> Iterator[Sequence[ev.Event]]:
+        self._swept, self._unswept = self._swept or end, min(self._unswept or start, start)
+        is_sweep = end - start < SWEEP_SECONDS <= end - self._swept
+        if is_sweep:
+            start = min(end - _SWEPT[0], max(self._unswept, end - _SWEPT[1]))
         since = int(start) - OVERLAP_SECONDS
         window = self._runs(_ENDED, f"--starttime={_written(since)}", f"--endtime={_written(end + 1)}")
         runs = {hash(tuple(map(tuple, run))): run for run in window}
@@ -66,7 +75,11 @@ class Accounting:
                 # Others had the number before, and what has not ended is the queue's to tell.
                 if events[0].job in wanted and not _is_open(events):
                     yield events
-        self._told = set(runs)
+        self._told |= dict.fromkeys(runs, end)
+        if end - start >= SWEEP_SECONDS:
+            kept = end - (2 * _SWEPT[0] if is_sweep else _SWEPT[1])
+            self._told = {digest: told for digest, told in self._told.items() if told > kept}
+            self._swept, self._unswept = end, 0.0 if is_sweep else self._unswept
 
     def look_up(self, missing: Mapping[str, Collection[Unit]]) -> Found:
         names = [name for job, units in missing.items() for name in _names(job, units)]
