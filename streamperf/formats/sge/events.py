@@ -5,13 +5,15 @@ identity and version follow from its own record, and where records disagree the 
 """
 
 from collections.abc import Container
+from operator import attrgetter
 from typing import Any, cast
 
 from streamperf.formats.sge.identity import job_id, recorded_attempt
 from streamperf.formats.sge.record import NONE, Record
-from streamperf.formats.sge.requests import from_category
+from streamperf.formats.sge.requests import Requests, from_category
 from streamperf.model.attrs import Usage
 from streamperf.model.events import Event, JobEnd, Status, WorkCheckout, WorkDeliver, WorkQueued
+from streamperf.model.limits import MAX_ATTEMPT_SECONDS, MAX_CORES, MAX_GPUS, MAX_INT
 
 # Above every version that release 05851cc gave, so that importing a file again corrects what it stored.
 VERSION = 2**32
@@ -27,6 +29,9 @@ _DAEMONS = ("execd@", "qmaster@")
 _USAGE = tuple(
     name for name in Usage.__annotations__ if name in Record.__struct_fields__ and name != "failed"
 )
+_usage_of = attrgetter(*_USAGE)
+_ABSENT = ("", NONE)
+_NO_REQUESTS = Requests()
 # Zero is a measurement for these. The rest are left out when zero.
 _ALWAYS_MEASURED = frozenset({"ru_utime", "ru_stime", "ru_maxrss", "cpu", "maxvmem"})
 
@@ -42,19 +47,22 @@ class Run:
         self.task = record.pe_taskid if self.in_parallel_job else "0"
         self.attempt = recorded_attempt(record)
         self.requests = from_category(record.category)
+        self.started = record.started
         self.version = VERSION
 
     def events(self) -> list[Event]:
         record, deliver = self.record, self.deliver()
         events = self._queued()
-        if record.started:
+        if self.started:
             events.append(self.checkout())
         events.append(deliver)
         # Nothing in an array's records says which is the last.
-        if record.started and record.final and not record.task_number and not self.in_parallel_job:
+        if self.started and record.final and not record.task_number and not self.in_parallel_job:
             version, count = self.attempt + 1, len(events) + 1
             events.append(
-                JobEnd(time=self.end, version=version, job=self.job, status=deliver.status, events=count)
+                JobEnd(
+                    time=float(self.end), version=version, job=self.job, status=deliver.status, events=count
+                )
             )
         return events
 
@@ -75,7 +83,7 @@ class Run:
         slots = 0 if self.in_parallel_job else record.slots
         gpus = self.requests.gpus(slots, self._per_slot) if slots and self.requests.gpu_name else 0
         return WorkCheckout(
-            time=record.start_time,
+            time=float(record.start_time),
             # The cluster's configuration outranks what a file alone suggests.
             version=self.version + (bool(gpus) and gpus != self.requests.gpus(slots)),
             job=self.job,
@@ -84,14 +92,14 @@ class Run:
             attempt=self.attempt,
             client_id=record.hostname or "UNKNOWN",
             cores=slots,
-            resources={"gpu": gpus} if gpus else None,
+            resources={"gpu": float(gpus)} if gpus else None,
             attrs=self._attrs(),
         )
 
     def deliver(self) -> WorkDeliver:
         record = self.record
         deliver = WorkDeliver(
-            time=self.end,
+            time=float(self.end),
             # A borrowed time differs from file to file.
             version=self.version + (0 if record.last_moment else self.end),
             job=self.job,
@@ -102,7 +110,7 @@ class Run:
             usage={"failed": record.failed} if record.failed else None,
         )
         deliver.status, deliver.reason = self._outcome()
-        if record.started:
+        if self.started:
             deliver.wallclock = max(0.0, record.ru_wallclock)
             deliver.max_mem_usage = max(0, int(record.ru_maxrss * 1024 or record.maxvmem)) or None
             deliver.usage = _usage(record)
@@ -113,7 +121,7 @@ class Run:
     def deliver_at(self, time: float) -> WorkDeliver:
         """For a record with no end, whose time has been found out. The latest finding wins."""
         deliver = self.deliver()
-        deliver.time, deliver.version = time, 2 * VERSION + int(2 * time)
+        deliver.time, deliver.version = float(time), 2 * VERSION + int(2 * time)
         return deliver
 
     def _outcome(self) -> tuple[Status, str]:
@@ -127,57 +135,69 @@ class Run:
             reason = f"deleted by {deleter}"
         if code or record.exit_status:
             return "canceled" if deleted else "failed", reason
-        return "finished" if record.started else "canceled", reason
+        return "finished" if self.started else "canceled", reason
 
     def _attrs(self) -> dict[str, Any]:
-        record = self.record
-        attrs: dict[str, Any] = {
-            "source": self.source,
+        """In the order of their names, which is the order that checking gives them."""
+        record, started = self.record, self.started
+        project = "" if record.project == NONE else record.project
+        asked = _NO_REQUESTS if self.in_parallel_job else self.requests
+        attrs = {
+            "account": record.account or None,
+            "ar_sub_time": record.ar_sub_time or None,
+            "arid": record.arid or None,
+            "category": record.category if record.category not in _ABSENT else None,
+            "department": record.department or None,
+            "end_time": 0 if record.end_time != self.end else None,
+            "gpu_type": asked.gpu_type or None,
+            "granted_pe": record.granted_pe if record.granted_pe not in _ABSENT else None,
+            "group": record.group or None,
+            "hostname": None if started else record.hostname,
             "job_number": record.job_number,
+            "name": record.job_name or None,
+            "owner": record.owner or None,
+            "pe_taskid": record.pe_taskid if self.in_parallel_job else None,
+            "pool": project or None,
+            "priority": record.priority or None,
+            "project": project or None,
+            "queue": record.qname or None,
+            "req_memory": asked.memory(record.slots) or None,
+            "req_time": asked.seconds or None,
+            "slots": record.slots or None,
+            "source": self.source,
+            "start_time": None if started else 0,
             "submission_time": record.submission_time,
         }
-        for name, value in (
-            ("name", record.job_name),
-            ("owner", record.owner),
-            ("group", record.group),
-            ("department", record.department),
-            ("account", record.account),
-            ("queue", record.qname),
-            ("priority", record.priority),
-            ("slots", record.slots),
-            ("arid", record.arid),
-            ("ar_sub_time", record.ar_sub_time),
-        ):
-            if value:
-                attrs[name] = value
-        for name, value in (
-            ("project", record.project),
-            ("pool", record.project),
-            ("granted_pe", record.granted_pe),
-            ("pe_taskid", record.pe_taskid),
-            ("category", record.category),
-        ):
-            if value and value != NONE:
-                attrs[name] = value
-        if not self.in_parallel_job and "-l " in record.category:
-            attrs |= self.requests.attrs(record.slots)
-        if not record.started:
-            attrs |= {"hostname": record.hostname, "start_time": 0}
-        if record.end_time != self.end:
-            attrs["end_time"] = 0
-        return attrs
+        return {name: value for name, value in attrs.items() if value is not None}
+
+    def is_within_limits(self, now: float) -> bool:
+        """Whether its numbers are all that an event's may be."""
+        record = self.record
+        times = (record.submission_time, record.start_time, self.end)
+        return (
+            min(*times, record.slots, record.task_number, record.arid, record.ar_sub_time, record.failed) >= 0
+            and max(times) <= now
+            and record.slots <= MAX_CORES
+            and record.ru_wallclock <= MAX_ATTEMPT_SECONDS
+            and max(record.ru_maxrss * 1024, record.maxvmem) < MAX_INT
+            and (not self.requests.gpu_name or (self.requests.gpu_amount or 0) * record.slots <= MAX_GPUS)
+        )
 
 
 def queued(job: str, task: str, rank: int, submitted: int) -> WorkQueued:
     """A reschedule resets the submission time. The earliest is when the wait began."""
-    return WorkQueued(time=submitted, version=max(0, _LAST_SECOND - submitted), job=job, task=task, rank=rank)
+    return WorkQueued(
+        time=float(submitted), version=max(0, _LAST_SECOND - submitted), job=job, task=task, rank=rank
+    )
 
 
 def _usage(record: Record) -> Usage:
     # A counter that overflowed is negative.
     usage = {
-        name: max(0.0, value)
-        for name in _USAGE
-        if (value := getattr(record, name)) or name in _ALWAYS_MEASURED
+        name: value if value > 0 else 0.0
+        for name, value in zip(_USAGE, _usage_of(record), strict=False)
+        if value or name in _ALWAYS_MEASURED
     }
-    return cast(Usage, usage | {"failed": record.failed} if record.failed else usage)
+    if record.failed:
+        usage["failed"] = record.failed
+    return cast(Usage, usage)

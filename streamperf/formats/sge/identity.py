@@ -3,6 +3,7 @@
 import time
 import zlib
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 
 from streamperf.formats.sge.record import Record, whole_seconds
@@ -11,13 +12,18 @@ from streamperf.model.codec import encode_msgpack
 DEFAULT_SOURCE = "sge"
 _CHECKSUM_BITS = 19
 _LISTED = 3
+_DAY = 86_400
 
 
 def job_id(source: str, number: int, owner: str, name: str, submitted: int) -> str:
     """Numbers are reused, and the exact submission time differs between the records of one job."""
-    month = time.strftime("%Y%m", time.gmtime(max(0, submitted)))
-    checksum = zlib.crc32(f"{month}\n{owner}\n{name}".encode())
+    checksum = zlib.crc32(f"{_month(submitted // _DAY)}\n{owner}\n{name}".encode())
     return f"{source}:{number}:{checksum:08x}"
+
+
+@lru_cache(maxsize=4096)
+def _month(day: int) -> str:
+    return time.strftime("%Y%m", time.gmtime(max(0, day) * _DAY))
 
 
 def recorded_attempt(record: Record) -> int:

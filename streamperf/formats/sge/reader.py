@@ -1,18 +1,21 @@
 """Reading accounting lines, with the little that a record needs of those around it."""
 
 import re
+import time
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from streamperf.formats.reading import FILLER, Problem, ReadOptions, Row, UnreadableFile
+from streamperf.formats.reading import FILLER, CheckedRow, Problem, ReadOptions, Row, UnreadableFile
 from streamperf.formats.sge.events import Run
 from streamperf.formats.sge.identity import DEFAULT_SOURCE
 from streamperf.formats.sge.record import BadLine, Doubtful, Record, is_skipped, parse_line
 from streamperf.model.events import Event
+from streamperf.model.limits import MAX_NAME_BYTES
 
 MAX_REMEMBERED = 250_000
+_SHORT_SOURCE = 200
 _MAX_QUEUES = 10_000
 # The `reporting` file holds these beside its `acct` lines.
 _KINDS = (
@@ -68,6 +71,10 @@ class Log:
     def __init__(self, options: ReadOptions) -> None:
         self._options = options
         self._source = options.source or DEFAULT_SOURCE
+        self._short_line = (
+            MAX_NAME_BYTES if len(self._source) <= _SHORT_SOURCE and self._source.isascii() else 0
+        )
+        self._now = time.time()
         # The resources that the cluster counts for each slot, where that is known.
         self.per_slot: Container[str] | None = None
         # Some records have no time at all. The file is written as jobs end, so a neighbour's time is close.
@@ -101,15 +108,25 @@ class Log:
                 continue
             if len(self._queues) < _MAX_QUEUES:
                 self._queues.add(record.qname)
-            self.undated.append((number, line, record))
-            if nearby := record.last_moment or self._nearby:
-                self._nearby, waiting, self.undated = nearby, self.undated, []
-                for place, _, record in waiting:
-                    yield Row(place, self._events(place, record))
+            if not (moment := record.last_moment or self._nearby):
+                self.undated.append((number, line, record))
+                continue
+            self._nearby = moment
+            if self.undated:
+                waiting, self.undated = self.undated, []
+                yield from (self._row(*item, moment) for item in waiting)
+            yield self._row(number, line, record, moment)
 
-    def _events(self, number: int, record: Record) -> list[Event]:
-        run = Run(record, self._source, record.last_moment or self._nearby, self.per_slot or ())
+    def _row(self, number: int, line: str, record: Record, end: int) -> Row:
+        """Checking a row costs half as much as reading it, and a short line can break only a few limits."""
+        run = Run(record, self._source, end, self.per_slot or ())
+        is_plain = len(line) <= self._short_line and line.isascii() and run.is_within_limits(self._now)
         unit = (run.job, run.task, record.task_number)
+        is_plain = is_plain and unit not in self._stretches and unit not in self._dated_by_neighbour
+        return (CheckedRow if is_plain else Row)(number, self._events(number, unit, run))
+
+    def _events(self, number: int, unit: _Unit, run: Run) -> list[Event]:
+        record = run.record
         if record.intermediate:
             self._options.count(
                 "an intermediate record adds its usage to its job's last one. "
@@ -156,7 +173,7 @@ class Log:
                 "the record has no time, so it is dated by the job's next run or by the record before it",
                 number,
             )
-        if not record.started or run.in_parallel_job:
+        if not run.started or run.in_parallel_job:
             return
         if record.start_time < record.submission_time:
             count("the start is before the submission, so the wait is unknown", number)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Container, Iterator
 from contextlib import suppress
+from operator import attrgetter
 from typing import Annotated, Any
 
 import msgspec
@@ -113,6 +114,7 @@ TYPES: dict[str, type] = {
     name: {Integer: int, Number: float, str: str}[Record.__annotations__[name]] for name in FIELDS
 }
 
+_times_of = attrgetter(*TIMES)
 _MIN_FIELDS = 42
 _NAME, _NUMBER, _PRIORITY, _START, _CATEGORY, _IOW, _PE_TASK = (
     FIELDS.index(name)
@@ -137,8 +139,8 @@ def parse_line(line: str, queues: Container[str] = ()) -> Record:
     """Read a line of 42 or more fields, or of JSON, or raise BadLine. `queues` are those of the file's other lines."""
     is_json = line.lstrip().startswith("{")
     record = _from_json(line) if is_json else _from_fields(line.rstrip().split(":"), queues)
-    for name in TIMES:
-        if getattr(record, name) >= MIN_MILLISECONDS:
+    if max(_times_of(record)) >= MIN_MILLISECONDS:
+        for name in TIMES:
             setattr(record, name, whole_seconds(getattr(record, name)))
     record.ru_wallclock = float(int(record.ru_wallclock))
     record.pe_taskid = record.pe_taskid or NONE

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Container, Mapping
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 # Grid Engine has no name of its own for GPUs. These are the ones that sites use.
 GPU_NAMES = ("gpu", "gpus", "ngpus", "num_gpus", "gpu_card", "nvidia_gpu")
@@ -32,14 +32,9 @@ class Requests(NamedTuple):
     gpu_amount: float | None = 0
     gpu_type: str = ""
 
-    def attrs(self, slots: int) -> dict[str, Any]:
-        memory = self.bytes_per_slot * slots
-        named = {
-            "req_time": self.seconds,
-            "req_memory": memory * (0 < memory <= _MAX_BYTES),
-            "gpu_type": self.gpu_type,
-        }
-        return {name: value for name, value in named.items() if value}
+    def memory(self, slots: int) -> int:
+        total = self.bytes_per_slot * slots
+        return total if 0 < total <= _MAX_BYTES else 0
 
     def gpus(self, slots: int, per_slot: Container[str] = ()) -> float:
         """Only the cluster's configuration says whether a request is for each slot. A fraction always is."""

@@ -1,4 +1,5 @@
 import contextlib
+import itertools
 import json
 import random
 import subprocess
@@ -12,8 +13,10 @@ from msgspec.structs import replace
 
 from streamperf.errors import InvalidEvent
 from streamperf.formats import sge
-from streamperf.formats.reading import Problem, ReadOptions, Row
-from streamperf.formats.sge.record import is_skipped, parse_line
+from streamperf.formats.reading import CheckedRow, Problem, ReadOptions, Row
+from streamperf.formats.sge.record import FIELDS, is_skipped, parse_line
+from streamperf.importing.checking import check_events
+from streamperf.model.codec import encode_msgpack
 from streamperf.model.events import WorkCheckout
 from streamperf.model.intake import check_event
 from tests.formats.sge.lines import T, json_line, line, univa_line, write
@@ -203,7 +206,12 @@ def test_each_row_is_yielded_before_the_next_line_is_read():
 
 def test_a_bad_line_is_located_and_its_neighbours_go_on():
     found = list(sge.read(["# note", "", line(), *line(category="a\nb").split("\n"), line()], ReadOptions()))
-    assert [(type(item), item.line) for item in found] == [(Row, 3), (Problem, 4), (Problem, 5), (Row, 6)]
+    assert [(type(item), item.line) for item in found] == [
+        (CheckedRow, 3),
+        (Problem, 4),
+        (Problem, 5),
+        (CheckedRow, 6),
+    ]
     assert [type(item) for item in sge.read([line(0, 0, 0)], ReadOptions())] == [Problem]
 
 
@@ -238,3 +246,21 @@ def test_any_text_gives_events_or_a_located_problem(lines):
         # The importer turns this refusal into a Problem.
         with contextlib.suppress(InvalidEvent):
             assert check_event(event, T) == event
+
+
+@pytest.mark.parametrize("make", [line, univa_line])
+def test_a_row_that_skips_the_check_would_have_passed_it_unchanged(make):
+    values = [*ODD, "0", "2000000000", "99999999999", "9" * 18, "1e29", "x" * 1025, "é" * 600, "NONE"]
+    values += ["-l gpu=999999,h_vmem=9999999T,h_rt=999999:0:0,gpu_type=a", "-l gpu=1,h_vmem=1G,h_rt=5"]
+    bases = [
+        {"slots": 4},
+        {"start_time": 0, "end_time": 0, "failed": 26},
+        {"exit_status": -1, "ru_wallclock": 0},
+    ]
+    vouched = 0
+    for base, name, value in itertools.product(bases, FIELDS, values):
+        for row in sge.read([make(**base | {name: value})], ReadOptions()):
+            if type(row) is CheckedRow:
+                vouched += 1
+                assert encode_msgpack(check_events(row.events)) == encode_msgpack(row.events), (name, value)
+    assert vouched > 1000
