@@ -193,11 +193,13 @@ class Queue:
             "pool": details.project,
             "department": details.department,
             "queue": queue,
+            "req_time": details.requests.seconds,
+            "req_memory": details.requests.memory(row.slots),
+            "gpu_type": details.requests.gpu_type,
         }
-        attrs = {"source": self._source, "job_number": number} | {
-            key: text for key, text in named.items() if text
+        return {"source": self._source, "job_number": number} | {
+            key: told for key, told in named.items() if told
         }
-        return attrs | details.requests.attrs(row.slots)
 
 
 def number_of(job: str) -> str:

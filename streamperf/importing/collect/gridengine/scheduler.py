@@ -116,10 +116,13 @@ class GridEngine:
 
     def look_up(self, missing: Mapping[str, Collection[Unit]]) -> Found:
         whole_until = self._read_at - self._configuration.flush_time - 1
-        numbers = set(map(number_of, missing))
+        wanted = {(number_of(job), unit.rank) for job, units in missing.items() for unit in units}
+        numbers = {number for number, _ in wanted}
         events: list[Event] = []
         last: dict[tuple[str, int], Record] = {}
         for record in (record for file in self._files for record in file.recent_records(numbers)):
+            if (str(record.job_number), record.task_number) not in wanted:
+                continue
             if record.pe_taskid == NONE:
                 last[str(record.job_number), record.task_number] = record
             if record.last_moment:
