@@ -96,7 +96,8 @@ class Run:
                 held.add(known.job)
                 attrs = known.attrs or {}
                 label = attrs.get("x_hash") or attrs.get("name") or known.task
-                self._places[label, known.attempt] = known.job, known.rank
+                if known.job in (self.job, *ids[:1]) or (label, known.attempt) not in self._places:
+                    self._places[label, known.attempt] = known.job, known.rank
         votes = Counter(place[0] for row in rows if (place := self._places.get(_key(row))))
         # Without a hash, two runs may have a namesake that was submitted in the same millisecond.
         enough = 1 if len(rows) < 2 or "hash" in rows[0].cells else 2
@@ -116,6 +117,9 @@ class Run:
         return versioned(submit, earliest(row.queued, 1 if going_on else 2))
 
     def _events(self, row: Execution) -> list[Event]:
+        if "hash" in row.cells and (job := self._places.get(_key(row), (self.job,))[0]) != self.job:
+            self._options.count(f"left out, because the books hold that work under {job}", row.line)
+            return []
         self._count_assumptions(row)
         where: dict[str, Any] = {"job": self.job, "task": row.task, "rank": self._rank(row)}
         # Nextflow writes such a row as the run ends.

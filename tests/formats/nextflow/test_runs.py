@@ -70,6 +70,13 @@ def test_a_piece_of_a_known_run_adds_nothing_and_another_run_stays_apart():
     assert (len(result.jobs), len(result.attempts)) == (2, 13)
 
 
+def test_a_follower_adds_only_the_rows_that_no_known_job_has():
+    piece = clean(nextflow, "\n".join([HEADER, *ROWS[1:]]))
+    checkouts = [event for event in piece if isinstance(event, WorkCheckout)]
+    whole = clean(nextflow, FAILING, following=True, recall=lambda source, ids: checkouts)
+    assert len(books(piece, whole).attempts) == len(ROWS)
+
+
 def test_a_followed_run_is_published_once_when_it_has_ended():
     assert published_while_following([HEADER, *ROWS]) == [(0, "failed")]
     ended = published_while_following([*RESUMED.splitlines(), f"# exit 0 at {END}"])
