@@ -1,7 +1,7 @@
 """The figures of a usage report: what a piece of an attempt adds to each, and how they add up."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 
@@ -13,55 +13,74 @@ from streamperf.query.usage.rates import OVERRIDES, PRICES, Rates
 PLACES = 6
 MONEY = pl.Decimal(38, 2)
 
-_seconds, _share = pl.col("seconds"), pl.col("share")
-_cores, _gpus = pl.col("cores").fill_null(0), pl.col("gpus").fill_null(0)
-_cpu, _memory, _asked = pl.col("cpu") * _share, pl.col("memory"), pl.col("req_memory")
-# A lost attempt has no wall time, and so no charge, as in the accounting file.
-_charged = pl.when(~pl.col("is_lost")).then(_seconds).otherwise(0.0)
-_has_cpu = (
-    _cpu.is_not_null()
-    & ~pl.col("shared_cpu").fill_null(False)
-    & (pl.col("is_step") | (_cores * _charged > 0))
+# An attempt's amounts that are split by the time that it held its cores.
+HELD_AMOUNTS = (
+    *("core_seconds", "gpu_seconds", "cpu_seconds", "wasted_core_seconds", "wasted_memory_byte_seconds"),
+    *("cpu_used", "cpu_held", "memory_used", "memory_held"),
 )
-_idle = _cores * _charged - _cpu
-_has_memory = (_memory > 0) & (_asked > 0) & ~pl.col("shared_memory").fill_null(False)
+# Slurm goes on billing during a suspension.
+BILLED_AMOUNT = "billing_seconds"
 
-_SUMS = {
-    "core_seconds": _cores * _charged,
-    "gpu_seconds": _gpus * _charged,
-    "billing_seconds": pl.when(~pl.col("is_lost")).then(pl.col("billing") * pl.col("billed")),
-    "cpu_seconds": _cpu,
-    "wasted_core_seconds": pl.when(_has_cpu).then(pl.when("is_step").then(_idle).otherwise(_idle.clip(0))),
-    "running_core_seconds": pl.when("is_running").then(_cores * _seconds),
-    "running_gpu_seconds": pl.when("is_running").then(_gpus * _seconds),
-    "lost_core_seconds": pl.when("is_lost").then(_cores * _seconds),
-    "failed_core_seconds": pl.when("is_failed").then(_cores * _seconds),
-    "failed_gpu_seconds": pl.when("is_failed").then(_gpus * _seconds),
-    "wasted_memory_byte_seconds": pl.when(_has_memory).then(
-        (_asked - _memory).clip(lower_bound=0) * _charged
-    ),
-    "cpu_used": pl.when(_has_cpu).then(_cpu),
-    "cpu_held": pl.when(_has_cpu).then(_cores * _charged),
-    "memory_used": pl.when(_has_memory).then(_memory * _charged),
-    "memory_held": pl.when(_has_memory).then(_asked * _charged),
+_AS_THEY_ARE = {name: pl.col(name) for name in (*HELD_AMOUNTS, BILLED_AMOUNT)}
+_SUMS = _AS_THEY_ARE | {
+    # A lost attempt has no wall time, and so no charge, as in the accounting file.
+    **{name: pl.when(~pl.col("lost")).then(name) for name in ("core_seconds", "gpu_seconds", BILLED_AMOUNT)},
+    "lost_core_seconds": pl.when("lost").then("core_seconds"),
+    **{
+        f"{status}_{name}": pl.when(status).then(name)
+        for status in ("running", "failed")
+        for name in ("core_seconds", "gpu_seconds")
+    },
 }
 
 
-def subtotals(pieces: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
-    """Sums by key. Jobs and waits cannot be summed, so each row keeps a list of them."""
-    waits = pl.when("begins").then("wait")
+def measured(attempts: pl.LazyFrame, keys: Mapping[str, pl.Expr]) -> pl.LazyFrame:
+    """From the store's columns, each attempt's keys, `start`, `end`, wait and whole amounts."""
+    checkout, paused, wall = pl.col("checkout"), pl.col("suspended_seconds").fill_null(0), pl.col("wall")
+    span, held = pl.col("end") - pl.col("start"), pl.col("core_seconds")
+    cpu, peak, asked = pl.col("cpu"), pl.col("peak_memory"), pl.col("req_memory")
+    # Grid Engine reports a parallel job's CPU time in records of its tasks, which hold nothing themselves.
+    is_step = pl.col("pe_taskid").is_not_null()
+    has_cpu = cpu.is_not_null() & ~pl.col("shared_cpu").fill_null(False) & (is_step | (held > 0))
+    has_memory = (peak > 0) & (asked > 0) & ~pl.col("shared_memory").fill_null(False) & ~is_step
+    wait = checkout - pl.max_horizontal("queued", pl.col("eligible").cast(pl.Int64))
     return (
-        pieces.lazy()
-        .select(*keys, "job_key", "new_in_row", "new", waits=waits, **_SUMS)
-        .group_by(keys)
-        .agg(
-            pl.col(*_SUMS).sum(),
-            pl.col("new_in_row", "new").sum().cast(pl.Int64),
-            pl.col("waits").drop_nulls(),
-            "job_key",
+        attempts.with_columns(
+            start=pl.coalesce(checkout, (pl.col("end") - pl.col("wallclock")).clip(0), "end")
         )
-        .collect()
+        # An attempt that would end before its checkout ends with it.
+        .with_columns(end=pl.max_horizontal("start", "end"))
+        # A running or lost attempt goes by the time that it held its cores.
+        .with_columns(wall=pl.coalesce("wallclock", span - paused).cast(pl.Float64))
+        .with_columns(core_seconds=pl.col("cores").fill_null(0) * wall)
+        .with_columns(has_cpu=has_cpu, memory_time=pl.when(has_memory).then(wall))
+        .select(
+            *("job_key", "start", "end", "suspended", "core_seconds"),
+            **keys,
+            **{status: pl.col("status") == status for status in ("running", "lost", "failed")},
+            wait=pl.when(~is_step).then(wait.cast(pl.UInt32, strict=False)),
+            gpu_seconds=pl.col("gpus") * wall,
+            billing_seconds=pl.col("billing") * pl.when(paused > 0).then(span).otherwise(wall),
+            cpu_seconds=cpu,
+            wasted_core_seconds=pl.when("has_cpu").then(pl.when(is_step | (held > cpu)).then(held - cpu)),
+            wasted_memory_byte_seconds=(asked - peak).clip(0) * pl.col("memory_time"),
+            cpu_used=pl.when("has_cpu").then(cpu),
+            cpu_held=pl.when("has_cpu").then(held),
+            memory_used=peak * pl.col("memory_time"),
+            memory_held=asked * pl.col("memory_time"),
+        )
     )
+
+
+def subtotals(pieces: pl.LazyFrame, keys: Sequence[str]) -> pl.DataFrame:
+    """Sums by key. Jobs and waits cannot be summed, so each row keeps a list of them."""
+    groups = pieces.group_by(keys)
+    # Together these two would not stream, and take twice as long.
+    sums = groups.agg(
+        pl.col("new_in_row", "new").sum().cast(pl.Int64), **{name: one.sum() for name, one in _SUMS.items()}
+    )
+    lists = groups.agg("job_key", waits="wait")
+    return sums.collect(engine="streaming").join(lists.collect(engine="streaming"), keys, nulls_equal=True)
 
 
 def totals(subtotals: pl.DataFrame, keys: Sequence[str], attempts: str) -> pl.DataFrame:
@@ -83,7 +102,7 @@ def totals(subtotals: pl.DataFrame, keys: Sequence[str], attempts: str) -> pl.Da
             pl.col(*_SUMS).sum(),
             attempts=pl.col(attempts).sum(),
             jobs=joined("job_key").n_unique().cast(pl.Int64),
-            waits=joined("waits"),
+            waits=joined("waits").drop_nulls(),
         )
         .with_columns(waits.list.sort())
         .with_columns(

@@ -3,17 +3,17 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import tzinfo
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import polars as pl
 
+from streamperf.query.usage.figures import BILLED_AMOUNT, HELD_AMOUNTS
 from streamperf.query.usage.periods import edges, label
 from streamperf.sink.reader import BadQuery
 
 # The pieces that cutting may make in one report, and how many of them are in memory at once.
 MAX_PIECES = 50_000_000
 _PIECES_AT_ONCE = 500_000
-_WAS_SUSPENDED = pl.col("suspended").is_not_null()
 
 
 class Cuts(NamedTuple):
@@ -26,37 +26,36 @@ class Cuts(NamedTuple):
 
 
 class Cutter:
-    """Takes attempts with `start`, `end`, `wallclock` and `suspended`, and gives pieces.
+    """Takes `figures.measured` attempts, and gives pieces of them.
 
-    A piece has its attempt's other columns, the start of each period, and:
-    `seconds`, its part of the wall time; `share`, the same as a fraction; `billed`, the same with its
-    suspensions, during which Slurm goes on billing; `begins`, whether the attempt starts in it;
-    `new_in_row` and `new`, whether it is the attempt's first piece in its periods, and in the report.
+    A piece has the start of each period, its share of the amounts, and the wait if the attempt starts in it.
+    `new_in_row` and `new` say whether it is the attempt's first piece in its periods, and in the report.
     """
 
-    def __init__(self, cuts: Cuts) -> None:
+    def __init__(self, cuts: Cuts, first: float, last: float) -> None:
+        """No attempt starts before `first`, or ends after `last`."""
         self._cuts = cuts
         self._low = -math.inf if cuts.start is None else cuts.start
         self._high = math.inf if cuts.end is None else cuts.end
+        self._slots = self._slots_between(max(first, self._low), min(last, self._high))
         self._made = 0
 
-    def pieces(self, attempts: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    def pieces(self, attempts: pl.LazyFrame) -> Iterator[pl.LazyFrame]:
+        """Most attempts lie in one slot. They take one pass, and only the rest are cut."""
         start, end = pl.col("start"), pl.col("end")
-        first, last = attempts.select(start.min(), end.max()).row(0) if len(attempts) else (0, 0)
-        slots = self._slots(max(first, self._low), min(last, self._high))
-        attempts = attempts.with_columns(slot=self._slot_of(slots, start, "right"))
-        slot_end = pl.lit(slots["slot_end"]).gather("slot")
-        plain = (start >= self._low) & (start < self._high) & (end <= slot_end)
-        attempts = attempts.with_columns(plain=plain & pl.col("wallclock").is_not_null() & ~_WAS_SUSPENDED)
-
-        whole, wall = attempts.drop("suspended").filter("plain"), pl.col("wallclock").cast(pl.Float64)
-        yield self._in_periods(whole, slots).with_columns(
-            seconds=wall, billed=wall, share=1.0, begins=True, new_in_row=True, new=True
+        placed = (
+            attempts.with_columns(slot=self._slot_of(start, "right"))
+            .with_columns(
+                whole=(start >= self._low) & (start < self._high) & (end <= self._of_slot("slot_end"))
+            )
+            .with_columns(map(self._of_slot, self._cuts.periods))
+            .collect(engine="streaming")
         )
-        for some in self._in_batches(attempts.filter(~pl.col("plain")), slots):
-            yield self._cut(some, slots)
+        yield self._wanted(placed.lazy().filter("whole")).with_columns(new_in_row="whole", new="whole")
+        for some in self._in_batches(placed.lazy().filter(~pl.col("whole")).collect(engine="streaming")):
+            yield self._cut(some).lazy()
 
-    def _slots(self, first: float, last: float) -> pl.DataFrame:
+    def _slots_between(self, first: float, last: float) -> pl.DataFrame:
         """The stretches between the edges of all periods, within the range."""
         _, _, zone, periods, only = self._cuts
         span = int(first), int(max(first, last))
@@ -72,24 +71,27 @@ class Cutter:
                 slots = slots.with_columns(wanted=pl.col("wanted") & pl.col(period).is_in(chosen))
         return slots
 
-    @staticmethod
-    def _slot_of(slots: pl.DataFrame, time: pl.Expr, side: str) -> pl.Expr:
-        inner = slots["slot_start"][1:]
+    # Polars does not know that its own `search_sorted` and `gather` work row by row, and would not stream them.
+    def _slot_of(self, time: pl.Expr, side: Literal["left", "right"]) -> pl.Expr:
+        inner = self._slots["slot_start"][1:].cast(pl.Int64)
         if inner.is_empty():
             return pl.lit(0, pl.UInt32)
-        return pl.lit(inner).search_sorted(time.cast(pl.Float64), side)  # type: ignore[arg-type]
+        return time.map_batches(
+            lambda times: inner.search_sorted(times, side), pl.UInt32, is_elementwise=True
+        )
 
-    def _in_periods(self, pieces: pl.DataFrame, slots: pl.DataFrame) -> pl.DataFrame:
-        if self._cuts.only:
-            pieces = pieces.filter(slots["wanted"].gather(pieces["slot"]))
-        return pieces.with_columns(slots[period].gather(pieces["slot"]) for period in self._cuts.periods)
+    def _of_slot(self, name: str) -> pl.Expr:
+        values = self._slots[name]
+        return pl.col("slot").map_batches(values.gather, values.dtype, is_elementwise=True).alias(name)
 
-    def _in_batches(self, attempts: pl.DataFrame, slots: pl.DataFrame) -> list[pl.DataFrame]:
+    def _wanted(self, pieces: pl.LazyFrame) -> pl.LazyFrame:
+        return pieces.filter(self._of_slot("wanted")) if self._cuts.only else pieces
+
+    def _in_batches(self, attempts: pl.DataFrame) -> list[pl.DataFrame]:
         start, end = pl.col("start"), pl.col("end")
-        attempts = (
-            attempts.with_columns(held=_held(attempts, start, end))
-            .filter(start < self._high, (end > self._low) | (start >= self._low))
-            .with_columns(last=self._slot_of(slots, end, "left").clip(lower_bound=pl.col("slot")))
+        attempts = attempts.filter(start < self._high, end > self._low)
+        attempts = attempts.with_columns(
+            held=_held(attempts, start, end), last=self._slot_of(end, "left").clip(pl.col("slot"))
         )
         counts = (attempts["last"] - attempts["slot"] + 1).cast(pl.Int64)
         self._made += int(counts.sum())
@@ -100,26 +102,21 @@ class Cutter:
             )
         return attempts.with_columns(batch=counts.cum_sum() // _PIECES_AT_ONCE).partition_by("batch")
 
-    def _cut(self, attempts: pl.DataFrame, slots: pl.DataFrame) -> pl.DataFrame:
+    def _cut(self, attempts: pl.DataFrame) -> pl.DataFrame:
+        slots = pl.int_ranges("slot", pl.col("last") + 1, dtype=pl.UInt32)
         pieces = (
-            attempts.with_row_index("row")
-            .with_columns(slot=pl.int_ranges("slot", pl.col("last") + 1, dtype=pl.UInt32))
-            .explode("slot")
+            self._wanted(attempts.lazy().with_row_index("row").with_columns(slot=slots).explode("slot"))
+            .with_columns(map(self._of_slot, ("slot_start", "slot_end", *self._cuts.periods)))
+            .collect()
         )
-        pieces = self._in_periods(pieces, slots)
-        since = pl.max_horizontal("start", pl.lit(slots["slot_start"]).gather("slot"))
-        until = pl.min_horizontal("end", pl.lit(slots["slot_end"]).gather("slot"))
-        part, held = pl.lit(_held(pieces, since, until)), pl.col("held")
-        # A running or lost attempt has no wall time but the time that it held its cores.
-        wall = pl.coalesce("wallclock", held)
-        # One that held them for no time has no shares, and is charged where it starts.
-        begins = since == pl.col("start")
-        seconds = pl.when(held > 0).then(wall * part / held).otherwise(wall * begins)
+        since, until = pl.max_horizontal("start", "slot_start"), pl.min_horizontal("end", "slot_end")
+        part, held, begins = pl.lit(_held(pieces, since, until)), pl.col("held"), since == pl.col("start")
+        # One that was suspended throughout has no shares, and is charged where it starts.
+        share = pl.when(held > 0).then(part / held).otherwise(begins.cast(pl.Float64))
         return pieces.with_columns(
-            seconds=seconds,
-            billed=pl.when(_WAS_SUSPENDED).then(until - since).otherwise(seconds),
-            share=pl.when(held > 0).then(part / held).otherwise(begins.cast(pl.Float64)),
-            begins=begins,
+            pl.col(*HELD_AMOUNTS) * share,
+            pl.col(BILLED_AMOUNT) * (until - since) / (pl.col("end") - pl.col("start")),
+            wait=pl.when(begins).then("wait"),
             new_in_row=pl.struct("row", *self._cuts.periods).is_first_distinct(),
             new=pl.col("row").is_first_distinct(),
         )

@@ -17,10 +17,7 @@ from streamperf.sink.store.attempts import attempt_rows
 
 # Grouping needs a key, and the whole has none.
 _ALL = "all"
-_MEASURES = (
-    *("job_key", "wallclock", "suspended", "cores", "gpus", "billing", "cpu", "req_memory"),
-    *("shared_cpu", "shared_memory"),
-)
+_ONE = pl.lit(True).alias(_ALL)
 
 
 class Tally(NamedTuple):
@@ -46,19 +43,25 @@ def tally(
     keys, filters, zone = question.keys(), question.filters(), time_zone(question.timezone)
     columns, periods = columns_of(question, rates), [key for key in keys if key in PERIODS]
     only = {period: filters.pop(period) for period in PERIODS if period in filters}
-    cutter = Cutter(Cuts(question.start, question.end, zone, periods, only))
+    cutter = Cutter(Cuts(question.start, question.end, zone, periods, only), *_extent(folder, unsealed))
     conditions = [_key(key).fill_null("").is_in(values) for key, values in filters.items()]
     if viewer is not None:
         conditions.append(pl.col("owner") == viewer)
     derived = {key: _key(key) for key in keys if key not in PERIODS}
     classes = figures.rate_classes(rates) if rates else {}
 
-    groups = [_ALL, *keys]
-    parts = pl.concat(
-        figures.subtotals(pieces, [*groups, *classes])
+    # What lies outside the range is left to the cutter, since filtering costs as much as reading.
+    chosen = (
+        part.filter(pl.col("attempt").is_not_null(), *conditions)
         for part in _parts(folder, unsealed, question)
-        for pieces in cutter.pieces(_chosen(part, question, conditions, derived | classes).collect())
     )
+    grouped = [*keys, *classes] or [_ALL]
+    parts = pl.concat(
+        figures.subtotals(pieces.with_columns(_ONE), grouped)
+        for part in chosen
+        for pieces in cutter.pieces(figures.measured(part, derived | classes))
+    ).with_columns(_ONE)
+    groups = keys or [_ALL]
     rows = figures.totals(parts, groups, "new_in_row")
     if rates:
         rows = rows.join(figures.costs(parts, groups, rates), groups, nulls_equal=True)
@@ -80,38 +83,23 @@ def tally(
     return Tally(shown, total, len(rows) - len(shown))
 
 
+def _extent(folder: FolderReader, unsealed: Unsealed) -> tuple[int, int]:
+    times = [time for segment in folder.attempt_table.segments for time in (segment.low, segment.high)]
+    for record in (*unsealed.running, *unsealed.ended):
+        times += (
+            record.end,
+            record.end - (record.wallclock or 0) if record.checkout is None else record.checkout,
+        )
+    return max(0, min(times, default=0)), max(times, default=0)
+
+
 def _parts(folder: FolderReader, unsealed: Unsealed, question: UsageQuestion) -> Iterator[pl.LazyFrame]:
     running = attempt_rows(unsealed.running).with_columns(status=pl.lit("running"))
     newer = pl.concat([running, attempt_rows(unsealed.ended)])
     yield newer.lazy()
     replaced = newer["job_key"].unique().implode()
-    for part in folder.attempt_parts(question.start):
+    for part in folder.attempt_parts(question.start, question.end):
         yield part.filter(~pl.col("job_key").is_in(replaced)) if unsealed.whole_jobs and len(newer) else part
-
-
-def _chosen(
-    part: pl.LazyFrame, question: UsageQuestion, conditions: list[pl.Expr], keys: dict[str, pl.Expr]
-) -> pl.LazyFrame:
-    checkout, end = pl.col("checkout"), pl.col("end")
-    start = pl.coalesce(checkout, (end - pl.col("wallclock")).clip(lower_bound=0), end)
-    # An attempt that would end before its checkout ends with it.
-    end = pl.max_horizontal(start, end)
-    wait = checkout - pl.max_horizontal("queued", pl.col("eligible").cast(pl.Int64))
-    # Grid Engine reports a parallel job's CPU time in records of its tasks, which hold nothing themselves.
-    is_step = pl.col("pe_taskid").is_not_null()
-    bounds = [end >= question.start] if question.start is not None else []
-    bounds += [start < question.end] if question.end is not None else []
-    return part.filter(pl.col("attempt").is_not_null(), *bounds, *conditions).select(
-        *_MEASURES,
-        pl.lit(True).alias(_ALL),
-        start=start,
-        end=end,
-        wait=pl.when((wait >= 0) & ~is_step).then(wait.clip(0, 2**32 - 1).cast(pl.UInt32)),
-        memory=pl.when(~is_step).then("peak_memory"),
-        is_step=is_step,
-        **{f"is_{status}": pl.col("status") == status for status in ("running", "lost", "failed")},
-        **keys,
-    )
 
 
 def _key(name: str) -> pl.Expr:
