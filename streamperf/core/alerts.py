@@ -39,8 +39,6 @@ class Alerts:
         for _, _, due in _deadlines(job, task, attempt):
             if due > self._clock.arrival - STILL_RECENT:
                 self._look_by(job, name, task, due)
-        if attempt.hold is not None:
-            self._sample_peers(job, name, task, attempt.hold.start)
 
     def ended(self, job: Job, name: str, task: Task, rank: int, attempt: Attempt, outputs: Outputs) -> None:
         """Take note of news for an attempt that has ended."""
@@ -53,7 +51,14 @@ class Alerts:
                 f"exit status {deliver.exit_status}" if deliver.exit_status else "failed"
             )
             self._tell(job, name, rank, attempt, "failed", deliver.time, reason, outputs)
-        self._sample_peers(job, name, task, attempt.end or 0.0)
+
+    def last_look(self, job: Job, name: str, outputs: Outputs) -> list[int]:
+        """Take any planned look now, because the job is being sealed."""
+        task = job.tasks[name]
+        told = self.look(job, name, outputs) if task.watch and task.watch.due is not None else []
+        self.timers.cancel((job.alias or job.id, name))
+        task.watch = None
+        return told
 
     def look(self, job: Job, name: str, outputs: Outputs) -> list[int]:
         """Tell what is due in a task, and plan the next look. Returns the ranks that it told of."""
@@ -96,7 +101,7 @@ class Alerts:
                     told.append(rank)
         return told
 
-    def _sample_peers(self, job: Job, name: str, task: Task, time: float) -> None:
+    def sample_peers(self, job: Job, name: str, task: Task, time: float) -> None:
         """Plan a look for a task's median, each time that twice as many of its workunits have ended."""
         if time > self._clock.arrival - STILL_RECENT and STRAGGLER_PEERS <= task.parts_ended < len(
             task.works

@@ -2,12 +2,12 @@
 
 from streamperf.core import attempts, join, perf
 from streamperf.core.facts import ALL_PARTS, unfinished
-from streamperf.core.jobstore import everything
 from streamperf.core.outputs import Outputs
+from streamperf.core.plain import derive_plain
 from streamperf.core.state import RULES, UNBORN, Job, Task, Touched, Work
 from streamperf.core.steps import CounterSteps
 from streamperf.model.limits import MAX_VALUE_BYTES
-from streamperf.model.records import JobPerf, WorkPerf
+from streamperf.model.records import JobPerf, TaskPerf, WorkPerf
 
 # More entries than these cannot fit in a record, however short each is, so they are not even built.
 _MAX_WORK_STATS = MAX_VALUE_BYTES // 180
@@ -20,7 +20,8 @@ def derive_job(job: Job, touched: Touched, steps: CounterSteps, outputs: Outputs
     `touched` gains the parts that news of the whole job reaches. Only the latest job with an id has rows.
     """
     if job.stale == ALL_PARTS or job.rules < RULES:
-        touched.update(everything(job))
+        for name, task in job.tasks.items():
+            touched[name] = task.works
     elif job.stale:
         for name, task in job.tasks.items():
             touched.setdefault(name, {}).update(unfinished(task))
@@ -31,8 +32,10 @@ def derive_job(job: Job, touched: Touched, steps: CounterSteps, outputs: Outputs
     for name, works in touched.items():
         task = job.tasks[name]
         old = task.life
-        built[name] = _derive_works(job, name, task, works, steps, outputs)
-        _derive_task(job, name, task, steps, outputs)
+        stats: dict[int, WorkPerf] = {}
+        if works and (others := derive_plain(job, name, task, works, stats, steps, outputs)):
+            _derive_works(job, name, task, others, stats, steps, outputs)
+        built[name] = _derive_task(job, name, task, steps, outputs), stats
         if task.life != old:
             steps.change_life("tasks", old, task.life)
             certain &= join.summarise(job, old, task.life)
@@ -50,7 +53,8 @@ def derive_job(job: Job, touched: Touched, steps: CounterSteps, outputs: Outputs
     record = perf.job_record(
         job, built, with_tasks=len(job.tasks) <= _MAX_TASK_STATS, with_works=job.workunits <= _MAX_WORK_STATS
     )
-    outputs.put_row("job-perf", (job.id,), job, record)
+    if outputs.tables:
+        outputs.put_row("job-perf", (job.id,), job, record)
     return record
 
 
@@ -67,10 +71,15 @@ def delete_rows(job: Job, outputs: Outputs) -> None:
 
 
 def _derive_works(
-    job: Job, name: str, task: Task, works: dict[int, Work], steps: CounterSteps, outputs: Outputs
-) -> dict[int, WorkPerf]:
+    job: Job,
+    name: str,
+    task: Task,
+    works: dict[int, Work],
+    built: dict[int, WorkPerf],
+    steps: CounterSteps,
+    outputs: Outputs,
+) -> None:
     certain = True
-    built = {}
     for rank, work in works.items():
         if work.attempts:
             _derive_attempts(job, task, work, steps)
@@ -84,14 +93,14 @@ def _derive_works(
             join.tally_work(task.tally, rank, work)
         if life.end is not None and not job.alias:
             built[rank] = stats = perf.work_perf(work)
-            outputs.put_row(
-                "work-perf", (job.id, name, rank), work, perf.work_record(job, name, rank, work, stats)
-            )
+            if outputs.tables:
+                owner = attempts.attribute(job, work.attempts[-1] if work.attempts else None, "owner")
+                record = perf.work_record(job, name, rank, owner or "", stats)
+                outputs.put_row("work-perf", (job.id, name, rank), work, record)
         elif work.digest:
             outputs.delete_row("work-perf", (job.id, name, rank), work)
     if not certain:
         join.resummarise(task, task.works.values())
-    return built
 
 
 def _derive_attempts(job: Job, task: Task, work: Work, steps: CounterSteps) -> None:
@@ -114,7 +123,7 @@ def _derive_attempts(job: Job, task: Task, work: Work, steps: CounterSteps) -> N
             attempt.hold = hold
 
 
-def _derive_task(job: Job, name: str, task: Task, steps: CounterSteps, outputs: Outputs) -> None:
+def _derive_task(job: Job, name: str, task: Task, steps: CounterSteps, outputs: Outputs) -> TaskPerf | None:
     if task.named or task.listed:
         task.life = join.task_life(job, task)
     else:  # only a submit that has since been overruled knew of it
@@ -127,6 +136,10 @@ def _derive_task(job: Job, name: str, task: Task, steps: CounterSteps, outputs: 
         steps.change_backlog(task.unnamed, unnamed)
         task.unnamed = unnamed
     if task.life.end is not None and not job.alias:
-        outputs.put_row("task-perf", (job.id, name), task, perf.task_record(job, name, task))
-    elif task.digest:
+        stats = perf.task_perf(task)
+        if outputs.tables:
+            outputs.put_row("task-perf", (job.id, name), task, perf.task_record(job, name, task, stats))
+        return stats
+    if task.digest:
         outputs.delete_row("task-perf", (job.id, name), task)
+    return None

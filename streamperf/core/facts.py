@@ -55,8 +55,11 @@ def file_event(job: Job, event: Any, news: dict[str, Touched]) -> Refusal | None
     if level == _JOB:
         return _file_for_job(job, slot, event, news)
 
-    task = job.tasks.get(event.task) or _add_task(job, event.task)
-    task.named = True
+    task = job.tasks.get(event.task)
+    if task is None:
+        task = _add_task(job, event.task)
+    if not task.named:
+        task.named = True
     if level == _TASK:
         return _file_for_task(job, task, slot, event, news)
     work = task.works.get(event.rank)
@@ -74,11 +77,25 @@ def file_event(job: Job, event: Any, news: dict[str, Touched]) -> Refusal | None
         )
     else:
         attempts = work.attempts
-        if attempts and attempts[-1].number == event.attempt:
-            attempt = attempts[-1]
-        else:
+        if not attempts:
+            attempts.append(attempt := Attempt(0, 0, event.attempt))
+        elif (attempt := attempts[-1]).number != event.attempt:
             attempt = _attempt(job, work, event.attempt)
-        if slot == "beats":
+        # First the usual way: a checkout, and then its deliver.
+        checkout, usual = attempt.checkout, attempt.deliver is None and not job.weight
+        is_news, refusal = True, None
+        if usual and slot == "checkout" and checkout is None:
+            attempt.checkout = event
+            job.events += 1
+        elif (
+            usual
+            and slot == "deliver"
+            and checkout is not None
+            and event.time - checkout.time <= MAX_ATTEMPT_SECONDS
+        ):
+            attempt.deliver = event
+            job.events += 1
+        elif slot == "beats":
             is_news, refusal = _file_beat(job, attempt, event.time)
         elif slot == "pauses":
             is_news, refusal = _file_pause(job, attempt, event)

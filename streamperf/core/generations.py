@@ -44,10 +44,9 @@ class Generations:
             return latest
         if latest.events and len(latest.earlier) < MAX_REPEATED and _may_be_over(latest, event):
             self._jobs.catch_up(latest)
-            _, queued, start, end, _ = latest.life
-            if end is not None:
+            if (life := latest.life).end is not None:
                 # An end that is dated before the job's beginning must not make a new job of its correction.
-                latest.horizon = max(end, start or 0.0, queued or 0.0) + self._remember
+                latest.horizon = max(life.end, life.start or 0.0, life.queued or 0.0) + self._remember
                 return latest if event.time <= latest.horizon else self._succeed(latest, event)
         latest.horizon = event.time + self._remember
         return latest

@@ -134,24 +134,52 @@ class Jobs:
         self.store.rest()  # a mere repeat decodes its job too
 
     def _derive_news(self) -> None:
-        for key in list(self.news):
+        news, store, now = self.news, self.store, self._clock.reading
+        for key in list(news):
             # Letting go of each job at once frees it while it is still in the processor's cache.
-            job, touched = self.store.get(key), self.news.pop(key)
-            job.heard_at, job.sealed = self._clock.reading, False
-            complete = _is_complete(job)
-            record = self._derive(key, job, touched, schedule=not complete)
-            if complete:
-                self._seal(key, job, record)
-            else:
+            job, touched = store.get(key), news.pop(key)
+            job.heard_at, job.sealed = now, False
+            if not _is_complete(job):
+                self._derive(key, job, touched, schedule=True)
                 self._schedule_job(key, job)
+            elif (
+                job.life is UNBORN
+                and job.end is not None
+                and not (job.billed or is_wide(job) or self._is_known(key))
+            ):
+                self._seal_new(key, job, touched)
+            else:
+                self._seal(key, job, self._derive(key, job, touched, schedule=False))
 
     def _derive(self, key: str, job: Job, touched: Touched, schedule: bool) -> JobPerf | None:
         record = derive_job(job, touched, self._steps, self._outputs)
         self._mark_unsaved(key, touched)
         for name, works in touched.items():
-            for rank, work in works.items():
-                self._track_work(key, job, name, rank, work, schedule)
+            if works:
+                self._track(key, job, name, works, schedule)
         return record
+
+    def _is_known(self, key: str) -> bool:
+        return key in self._unsaved or self.store.is_stored(key)
+
+    def _seal_new(self, key: str, job: Job, touched: Touched) -> None:
+        """A job that came whole has no timers, no entries, and no records to take back."""
+        outputs = self._outputs
+        record = derive_job(job, touched, self._steps, outputs)
+        for name, task in job.tasks.items():
+            for rank, work in task.works.items():
+                for attempt in work.attempts:
+                    deliver = attempt.deliver
+                    if deliver is None or deliver.exit_status or deliver.status == "failed":
+                        self._alerts.ended(job, name, task, rank, attempt, outputs)
+                if not work.attempts:
+                    work.unattempted = Attempt(end=work.life.end)
+                for attempt in work.attempts or every_attempt(work):
+                    outputs.seal_attempt(attempt, perf.attempt_record(job, name, rank, work, attempt))
+            if task.watch is not None:
+                self._alerts.last_look(job, name, outputs)
+        self._archive(key, job, record)
+        del self.store.decoded[key]
 
     def _mark_unsaved(self, key: str, touched: Touched) -> None:
         unsaved = self._unsaved.setdefault(key, touched)
@@ -159,30 +187,45 @@ class Jobs:
             for name, works in touched.items():
                 unsaved.setdefault(name, {}).update(works)
 
-    def _track_work(self, key: str, job: Job, name: str, rank: int, work: Work, schedule: bool) -> None:
+    def _track(self, key: str, job: Job, name: str, works: dict[int, Work], schedule: bool) -> None:
         """Start the wait of each attempt that has ended, and take back the records of those that have not."""
-        if not work.attempts and work.life.end is not None:
-            work.unattempted = work.unattempted or Attempt()
-            work.unattempted.end = work.life.end
-        elif work.unattempted is not None:
-            work.unattempted.end = None
-        task = job.tasks[name]
-        for attempt in every_attempt(work):
-            if attempt.end is not None:
-                self._alerts.ended(job, name, task, rank, attempt, self._outputs)
-                if attempt.unsealed_since is not None:
-                    continue
-                attempt.unsealed_since = self._clock.reading
-            else:
-                self._alerts.running(job, name, task, attempt)
-                if attempt.digest or attempt.unsealed_since is not None:
-                    if attempt.digest:
-                        self._outputs.withdraw(job, name, rank, attempt)
-                    attempt.unsealed_since = None
-                elif attempt.checkout is None or attempt.checkout.heartbeat is None:
-                    continue
-            if schedule:
-                self._schedule_attempt((key, name, rank, attempt.number), attempt)
+        task, alerts, now = job.tasks[name], self._alerts, self._clock.reading
+        watched = task.watch is not None or (
+            job.submit is not None and "req_time" in (job.submit.attrs or ())
+        )
+        latest = 0.0
+        for rank, work in works.items():
+            attempts = work.attempts
+            if not attempts or work.unattempted is not None or work.replaced is not None:
+                if not attempts and work.life.end is not None:
+                    work.unattempted = work.unattempted or Attempt()
+                if work.unattempted is not None:
+                    work.unattempted.end = None if attempts else work.life.end
+                attempts = every_attempt(work)
+            for attempt in attempts:
+                checkout, deliver, end = attempt.checkout, attempt.deliver, attempt.end
+                if end is not None:
+                    latest = end if end > latest else latest
+                    if deliver is None or deliver.exit_status or deliver.status == "failed":
+                        alerts.ended(job, name, task, rank, attempt, self._outputs)
+                    if attempt.unsealed_since is not None:
+                        continue
+                    attempt.unsealed_since = now
+                else:
+                    if checkout is not None:
+                        latest = checkout.time if checkout.time > latest else latest
+                        if watched or checkout.attrs is not None:
+                            alerts.running(job, name, task, attempt)
+                    if attempt.digest or attempt.unsealed_since is not None:
+                        if attempt.digest:
+                            self._outputs.withdraw(job, name, rank, attempt)
+                        attempt.unsealed_since = None
+                    elif checkout is None or checkout.heartbeat is None:
+                        continue
+                if schedule:
+                    self._schedule_attempt((key, name, rank, attempt.number), attempt)
+        if task.parts_ended < len(task.works):
+            alerts.sample_peers(job, name, task, latest)
 
     def _schedule_attempt(self, key: _AttemptKey, attempt: Attempt) -> None:
         clock = self._clock
@@ -238,23 +281,25 @@ class Jobs:
             if not self._seal_attempts(key, job):
                 self._job_timers.set(key, 0.0)
                 return
-            if job.life.end is not None:
-                job.line = job.line or Row()
-                outputs.seal_job(
-                    job.line, perf.job_record(job) if record is None or record.truncated else record
-                )
-            job.sealed = True
-            outputs.archive[key] = encode_msgpack(job)
+            self._archive(key, job, record)
         self.store.remove(job, self._unsaved.pop(key, ()), outputs.changes)
+
+    def _archive(self, key: str, job: Job, record: JobPerf | None) -> None:
+        if job.life.end is not None:
+            job.line = job.line or Row()
+            self._outputs.seal_job(
+                job.line, perf.job_record(job) if record is None or record.truncated else record
+            )
+        job.sealed = True
+        self._outputs.archive[key] = encode_msgpack(job)
 
     def _seal_attempts(self, key: str, job: Job) -> bool:
         """False if the checkpoint is full, so that the rest must wait for the next."""
         outputs, wide = self._outputs, is_wide(job)
         for name, task in job.tasks.items():
-            if task.watch is not None and task.watch.due is not None:
-                self._look(key, name)
-                self._alerts.timers.cancel((key, name))
-            task.watch = None
+            if task.watch is not None:
+                told = self._alerts.last_look(job, name, outputs)
+                self._mark_unsaved(key, {name: {rank: task.works[rank] for rank in told}})
             for rank, work in task.works.items():
                 for attempt in every_attempt(work):
                     self._attempt_timers.cancel((key, name, rank, attempt.number))

@@ -64,12 +64,20 @@ class JobStore:
         yield from self.decoded.values()
         yield from map(decode_job, self._encoded.values())
 
-    def get(self, key: str) -> Job:
+    def is_stored(self, key: str) -> bool:
+        return key in self._stored
+
+    def lacking(self, keys: set[str]) -> list[str]:
+        return list(keys.difference(self.decoded).difference(self._encoded))
+
+    def get(self, key: str, horizon: float = 0.0) -> Job:
         """The job with this key, which is new if none is held."""
         job = self.decoded.get(key)
         if job is None:
             encoded = self._encoded.pop(key, None)
-            job = self.decoded[key] = Job(id=key, rules=RULES) if encoded is None else decode_job(encoded)
+            job = self.decoded[key] = (
+                Job(id=key, rules=RULES, horizon=horizon) if encoded is None else decode_job(encoded)
+            )
         return job
 
     def restore(self, job: Job, in_parts: bool) -> None:

@@ -1,6 +1,6 @@
 """The rules of the join: when each workunit, task and job is queued, starts and ends."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from itertools import pairwise
 
 from streamperf.core.attempts import attribute, deliver_status, earlier, last_sign_of_life
@@ -57,7 +57,7 @@ def waits(job: Job, work: Work, life: Life) -> tuple[str | None, tuple[Retry, ..
 
 def work_state(work: Work) -> tuple[str | None, str | None]:
     """The state and the queue in which the counters have a workunit, once all its events' times have passed."""
-    _, queued, start, _, status = work.life
+    queued, start, status = work.life.queued, work.life.start, work.life.status
     if work.retries:
         last = work.retries[-1]
         return status or ("queued" if last.start is None else "running"), last.queue
@@ -150,14 +150,15 @@ def tally_of(parent: Task | Job) -> Tally:
     if parent.tally is not None:
         return parent.tally
     parts = parent.works if isinstance(parent, Task) else parent.tasks
-    tally = Tally(0.0, 0, 0)
+    last_end, failed, canceled = 0.0, 0, 0
     for part in parts.values():
-        _, _, _, end, status = part.life
+        end, status = part.life.end, part.life.status
         if end is not None:
-            tally.last_end = end if end > tally.last_end else tally.last_end
+            last_end = end if end > last_end else last_end
             if status != "finished":
-                tally.failed += status == "failed"
-                tally.canceled += status == "canceled"
+                failed += status == "failed"
+                canceled += status == "canceled"
+    tally = Tally(last_end, failed, canceled)
     if len(parts) > NARROW:
         parent.tally = tally
         if isinstance(parent, Task):
@@ -169,8 +170,16 @@ def tally_of(parent: Task | Job) -> Tally:
 
 def tally_work(tally: Tally, rank: int, work: Work) -> None:
     tally.lowest = min(tally.lowest, rank)
-    if work.attempts and (deliver := work.attempts[-1].measured or work.attempts[-1].deliver):
-        tally.sized |= bool(deliver.size_infile or deliver.size_outfile)
+    tally.sized = tally.sized or has_sizes([work])
+
+
+def has_sizes(works: Iterable[Work]) -> bool:
+    for work in works:
+        for attempt in work.attempts:
+            deliver = attempt.measured or attempt.deliver
+            if deliver is not None and (deliver.size_infile or deliver.size_outfile):
+                return True
+    return False
 
 
 def _combined_status(tally: Tally) -> Status:

@@ -45,8 +45,11 @@ class Checkpoint(NamedTuple):
 class Outputs:
     """The checkpoint that is being made."""
 
-    def __init__(self, encode: Encoder) -> None:
+    def __init__(self, encode: Encoder, tables: bool) -> None:
         self.encode = encode
+        # Whether anyone reads the three tables and `accounting`.
+        self.tables = tables
+        self._last_row: tuple[object, bytes] = (None, b"")
         self._clear()
 
     def take(self) -> Checkpoint:
@@ -62,8 +65,16 @@ class Outputs:
         self.journal = JournalEntry()
 
     def put_row(self, topic: str, key: tuple[Any, ...], row: Row, record: Any) -> None:
-        if value := self._revise(row, record, MAX_VALUE_BYTES):
-            self.messages[topic].append((encode_json(key), value))
+        if row.digest and self._stands(row, record, MAX_VALUE_BYTES):
+            return
+        record.revision = row.revision = row.revision + 1
+        value = self.encode(record)
+        if len(value) > MAX_VALUE_BYTES:
+            value = self._cut(record, MAX_VALUE_BYTES)
+        elif topic == "job-perf":
+            self._last_row = record, value
+        row.digest = xxh3_64_intdigest(value)
+        self.messages[topic].append((encode_json(key), value))
 
     def delete_row(self, topic: str, key: tuple[Any, ...], row: Row) -> None:
         """Take back the record of something whose provisional end was undone."""
@@ -71,13 +82,17 @@ class Outputs:
         self.messages[topic].append((encode_json(key), None))
 
     def seal_attempt(self, row: Row, record: AttemptRecord) -> None:
-        if value := self._revise(row, record):
-            self.journal.attempts.append(value)
-            self.sealed_bytes += len(value)
-            if record.attempt is not None:
-                key = encode_json((record.job, record.task, record.rank, record.attempt))
-                fitting = value if len(value) <= MAX_VALUE_BYTES else self._cut(record, MAX_VALUE_BYTES)
-                self.messages["accounting"].append((key, fitting))
+        if row.digest and self._stands(row, record):
+            return
+        record.revision = row.revision = row.revision + 1
+        value = self.encode(record)
+        row.digest = xxh3_64_intdigest(value)
+        self.journal.attempts.append(value)
+        self.sealed_bytes += len(value)
+        if self.tables and record.attempt is not None:
+            key = encode_json((record.job, record.task, record.rank, record.attempt))
+            fitting = value if len(value) <= MAX_VALUE_BYTES else self._cut(record, MAX_VALUE_BYTES)
+            self.messages["accounting"].append((key, fitting))
 
     def withdraw(self, job: Job, name: str, rank: int, attempt: Attempt) -> None:
         """Take back an attempt's record. On `accounting`, that of a lost one stands until its next revision."""
@@ -104,21 +119,20 @@ class Outputs:
         self.messages["alerts"].append((subject.encode(), self.encode(alert)))
 
     def seal_job(self, row: Row, record: JobPerf) -> None:
-        if value := self._revise(row, record):
-            self.journal.jobs.append(value)
-
-    def _revise(self, row: Row, record: Any, limit: float = float("inf")) -> bytes | None:
-        """The record under the row's next revision, unless it is the one that stands."""
-        if row.digest:
+        if row.digest and self._stands(row, record):
+            return
+        row.revision += 1
+        published, value = self._last_row
+        if published is not record or record.revision != row.revision or row.digest:
             record.revision = row.revision
-            if xxh3_64_intdigest(self._cut(record, limit)) == row.digest:
-                return None
-        record.revision = row.revision = row.revision + 1
-        value = self.encode(record)
-        if len(value) > limit:
-            value = self._cut(record, limit)
+            value = self.encode(record)
         row.digest = xxh3_64_intdigest(value)
-        return value
+        self.journal.jobs.append(value)
+
+    def _stands(self, row: Row, record: Any, limit: float = float("inf")) -> bool:
+        """Whether the record is the one that the row has published."""
+        record.revision = row.revision
+        return xxh3_64_intdigest(self._cut(record, limit)) == row.digest
 
     def _cut(self, record: Any, limit: float) -> bytes:
         value = self.encode(record)

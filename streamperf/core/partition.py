@@ -1,7 +1,8 @@
 """One partition of the stream: events in, checkpoints out."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from streamperf.core.facts import file_event
 from streamperf.core.fleet import Fleet
@@ -18,6 +19,8 @@ from streamperf.model.records import Rejected
 
 __all__ = ["Checkpoint", "Lookup", "Partition"]
 
+_job_of = attrgetter("job")
+
 
 @dataclass
 class Lookup:
@@ -30,11 +33,17 @@ class Lookup:
 class Partition:
     """Events are only filed as they come. What follows from them is derived once per checkpoint."""
 
-    def __init__(self, waits: Waits, clock: Clock, encode: Encoder, entries: Mapping[bytes, bytes]) -> None:
-        """Start from `entries`: the changes of all earlier checkpoints, applied in order."""
+    def __init__(
+        self, waits: Waits, clock: Clock, encode: Encoder, entries: Mapping[bytes, bytes], tables: bool = True
+    ) -> None:
+        """Start from `entries`: the changes of all earlier checkpoints, applied in order.
+
+        Without `tables`, it makes only what the sink needs.
+        """
         self.clock = clock
+        self._remember = waits.remember
         self._steps = CounterSteps()
-        self._outputs = Outputs(encode)
+        self._outputs = Outputs(encode, tables)
         self._jobs = Jobs(waits, clock, self._steps, self._outputs)
         self._generations = Generations(waits.remember, self._jobs, self._steps, self._outputs)
         self._fleet = Fleet(waits.remember, clock, self._steps, self._outputs)
@@ -57,18 +66,22 @@ class Partition:
         # Those that may need more of the archive. Once one of a job's events is here, so are all that follow.
         reused: dict[int, JobEvent] = {}
         of_fleet: dict[int, FleetEvent] = {}
+        decoded = store.decoded
         for position, event in enumerate(events):
             if not isinstance(event, JobEvent):
                 of_fleet[position] = event
                 continue
-            job = store.decoded.get(event.job) or store.get(event.job)
+            job = decoded.get(event.job)
+            if job is None:
+                job = store.get(event.job, event.time + self._remember)
             if job.earlier:
                 reused[position] = event
-            elif (
-                refusal := self._file(job, event)
-                if event.time > job.horizon or type(event) is JobRetract
-                else file_event(job, event, news)
-            ):
+                continue
+            if event.time > job.horizon or type(event) is JobRetract:
+                refusal = self._file(job, event)
+            else:
+                refusal = file_event(job, event, news)
+            if refusal is not None:
                 self.reject(report(refusal, position))
 
         yield from self._revive(self._generations.missing(reused.values()))
@@ -95,10 +108,13 @@ class Partition:
             return self._generations.retract(latest, event)
         return file_event(self._generations.job_for(latest, event), event, self._jobs.news)
 
-    def unknown_jobs(self, events: Iterable[Event]) -> list[str]:
+    def unknown_jobs(self, events: Sequence[Event]) -> list[str]:
         """The jobs that these events name and that are not held."""
-        named = {event.job for event in events if isinstance(event, JobEvent)}
-        return [job_id for job_id in named if job_id not in self._jobs.store]
+        try:
+            named = set(map(_job_of, events))
+        except AttributeError:
+            named = {event.job for event in events if isinstance(event, JobEvent)}
+        return self._jobs.store.lacking(named)
 
     def reject(self, rejected: Rejected) -> None:
         self._outputs.journal.rejected.append(rejected)

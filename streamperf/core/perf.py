@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from msgspec.structs import astuple
 
-from streamperf.core.attempts import attribute, deliver_status
-from streamperf.core.join import job_queued, stated_queued, tally_of
+from streamperf.core.attempts import deliver_status
+from streamperf.core.join import has_sizes, job_queued, tally_of
 from streamperf.core.state import NARROW, Attempt, Job, Span, Task, Work
 from streamperf.model.events import Status, WorkCheckout, WorkDeliver
 from streamperf.model.records import (
@@ -29,45 +29,49 @@ _NO_DELIVER = WorkDeliver(time=0.0, job="", exit_status=None)
 
 _number = attrgetter("number")
 
-# The WorkPerfs that were built a moment ago, by task and rank.
-Built = Mapping[str, Mapping[int, WorkPerf]]
+# What was built a moment ago, by task: its TaskPerf, and WorkPerfs by rank.
+Built = Mapping[str, tuple[TaskPerf | None, Mapping[int, WorkPerf]]]
+_NOTHING_BUILT: tuple[None, dict[int, WorkPerf]] = (None, {})
 
 
 def work_perf(work: Work) -> WorkPerf:
-    _, queued_at, _, ended_at, status = work.life
-    assert ended_at is not None and status is not None
-    attempt = work.attempts[-1] if work.attempts else _NO_ATTEMPT
+    life, attempts = work.life, work.attempts
+    assert life.end is not None and life.status is not None
+    attempt = attempts[-1] if attempts else _NO_ATTEMPT
     start, finish = attempt.checkout or _NO_CHECKOUT, attempt.measured or attempt.deliver or _NO_DELIVER
-    queued, end = floor(queued_at or 0.0), floor(ended_at)
+    queued, end = floor(life.queued or 0.0), floor(life.end)
     checkout, deliver = floor(start.time), floor(finish.time)
-    client_resp = deliver - checkout if deliver > checkout and start is not _NO_CHECKOUT else 0
-    data_in, data_out = floor(finish.time_data_in + 0.5), floor(finish.time_data_out + 0.5)
-    runtime = client_resp - data_in - data_out if finish.runtime is None else floor(finish.runtime + 0.5)
-    was_rounded = data_in != finish.time_data_in or data_out != finish.time_data_out
+    runtime = client_resp = deliver - checkout if deliver > checkout and start is not _NO_CHECKOUT else 0
+    data_in = data_out = 0
+    exact = None
+    if finish.time_data_in or finish.time_data_out:
+        data_in, data_out = floor(finish.time_data_in + 0.5), floor(finish.time_data_out + 0.5)
+        runtime = max(0, client_resp - data_in - data_out)
+        if data_in != finish.time_data_in or data_out != finish.time_data_out:
+            exact = finish.time_data_in, finish.time_data_out
     return WorkPerf(
         queued,
         end,
-        end - queued if end > queued and queued_at is not None else 0,
+        end - queued if end > queued and life.queued is not None else 0,
         checkout,
         deliver,
         client_resp,
         data_in,
         data_out,
-        runtime if runtime > 0 else 0,
+        runtime if finish.runtime is None else floor(finish.runtime + 0.5),
         finish.max_mem_usage or 0,
         start.client_id,
         finish.size_predata,
         finish.size_infile,
         finish.size_outfile,
-        status,
-        len(work.attempts),
-        _own_attrs(attempt),
-        (finish.time_data_in, finish.time_data_out) if was_rounded else None,
+        life.status,
+        len(attempts),
+        start.attrs if finish.attrs is None else own_attrs(attempt),
+        exact,
     )
 
 
-def work_record(job: Job, name: str, rank: int, work: Work, stats: WorkPerf) -> WorkPerfRecord:
-    owner = attribute(job, work.attempts[-1] if work.attempts else _NO_ATTEMPT, "owner") or ""
+def work_record(job: Job, name: str, rank: int, owner: str, stats: WorkPerf) -> WorkPerfRecord:
     return WorkPerfRecord(
         *astuple(stats),
         v=RECORD_VERSION,
@@ -80,14 +84,17 @@ def work_record(job: Job, name: str, rank: int, work: Work, stats: WorkPerf) -> 
     )
 
 
-def task_record(job: Job, name: str, task: Task) -> TaskPerfRecord:
+def task_record(job: Job, name: str, task: Task, stats: TaskPerf) -> TaskPerfRecord:
+    shared = None if job.submit is None else job.submit.attrs
+    if shared is None or "owner" not in shared:
+        shared = _shared_attrs(job, task)
     return TaskPerfRecord(
-        *_task_fields(task),
+        *astuple(stats),
         v=RECORD_VERSION,
         id=f"{job.id}_{name}",
         job=job.id,
         task=name,
-        owner=str(_shared_attrs(job, task).get("owner", "")),
+        owner=str(shared.get("owner", "")),
         revision=0,
     )
 
@@ -95,23 +102,23 @@ def task_record(job: Job, name: str, task: Task) -> TaskPerfRecord:
 def job_record(
     job: Job, built: Built | None = None, *, with_tasks: bool = True, with_works: bool = True
 ) -> JobPerf:
-    _, _, start, end, status = job.life
+    start, end, status = job.life.start, job.life.end, job.life.status
     assert end is not None and status is not None
     queued = job_queued(job)
     attrs = job_attrs(job)
     task_stats, work_stats = {}, {}
     for name in sorted(job.tasks) if with_tasks else ():
         task, task_id = job.tasks[name], f"{job.id}_{name}"
-        task_stats[task_id] = TaskPerf(*_task_fields(task))
-        at_hand = built.get(name, {}) if built else {}
+        stats, at_hand = built.get(name, _NOTHING_BUILT) if built else _NOTHING_BUILT
+        task_stats[task_id] = stats or task_perf(task)
         for rank in sorted(task.works) if with_works else ():
             work_stats[f"{task_id}_{rank}"] = at_hand.get(rank) or work_perf(task.works[rank])
     return JobPerf(
         v=RECORD_VERSION,
         id=job.id,
         job=job.id,
-        queued=floor(queued or 0),
-        start=floor(start or 0),
+        queued=floor(queued or 0.0),
+        start=floor(start or 0.0),
         end=floor(end),
         resp=_elapsed(queued, end),
         status=status,
@@ -129,11 +136,15 @@ def job_record(
 
 def attempt_record(job: Job, name: str, rank: int, work: Work, attempt: Attempt) -> AttemptRecord:
     assert attempt.end is not None
-    task, checkout, deliver = job.tasks[name], attempt.checkout, attempt.measured or attempt.deliver
-    queued = stated_queued(job, task, work)
-    if len(work.attempts) > 1 and (at := bisect_left(work.attempts, attempt.number or 0, key=_number)):
-        queued = max(queued or 0.0, work.attempts[at - 1].end or 0.0)
-    attrs = _merged(job.submit.attrs if job.submit else None, _own_attrs(attempt)) or {}
+    checkout, deliver, attempts = attempt.checkout, attempt.measured or attempt.deliver, work.attempts
+    start, finish = checkout or _NO_CHECKOUT, deliver or _NO_DELIVER
+    stated = work.queued or job.tasks[name].ready or job.submit
+    queued = None if stated is None else stated.time
+    if len(attempts) > 1 and (at := bisect_left(attempts, attempt.number or 0, key=_number)):
+        queued = max(queued or 0.0, attempts[at - 1].end or 0.0)
+    attrs = None if job.submit is None else job.submit.attrs
+    if start.attrs is not None or finish.attrs is not None:
+        attrs = _merged(attrs, own_attrs(attempt))
     taken = None if checkout is None else floor(checkout.time)
     end = floor(attempt.end)
     status: Status | Literal["lost"] = "lost"
@@ -146,7 +157,7 @@ def attempt_record(job: Job, name: str, rank: int, work: Work, attempt: Attempt)
             wallclock = end - taken if end > taken else 0
     elif attempt.number is None:
         status = work.life.status or "finished"
-    start, finish = checkout or _NO_CHECKOUT, deliver or _NO_DELIVER
+    hold = attempt.hold
     # By position: with this many keywords, the call would cost more than all the rest.
     return AttemptRecord(
         RECORD_VERSION,
@@ -156,10 +167,10 @@ def attempt_record(job: Job, name: str, rank: int, work: Work, attempt: Attempt)
         attempt.number,
         0,
         status,
-        str(attrs.get("owner", "")),
-        job.workunits > 1 or _expects_more(job, task),
+        str(attrs.get("owner", "")) if attrs else "",
+        job.workunits > 1 or (job.life.end is None and _expects_more(job, job.tasks[name])),
         end,
-        attrs,
+        attrs or {},
         None if queued is None else floor(queued),
         taken,
         None if deliver is None else end,
@@ -174,9 +185,9 @@ def attempt_record(job: Job, name: str, rank: int, work: Work, attempt: Attempt)
         finish.usage,
         False,
         job.generation,
-        _whole_spans(attempt.hold.pauses, end) if attempt.hold and attempt.hold.pauses else (),
-        floor(finish.time_data_in + 0.5),
-        floor(finish.time_data_out + 0.5),
+        _whole_spans(hold.pauses, end) if hold is not None and hold.pauses else (),
+        floor(finish.time_data_in + 0.5) if finish.time_data_in else 0,
+        floor(finish.time_data_out + 0.5) if finish.time_data_out else 0,
         None if finish.runtime is None else floor(finish.runtime + 0.5),
         finish.size_predata,
         finish.size_infile,
@@ -202,33 +213,36 @@ def _shared_attrs(job: Job, task: Task | None) -> dict[str, Any]:
     attempts = None
     if task is not None and task.works:
         attempts = task.works[task.tally.lowest if task.tally else min(task.works)].attempts
-    own = _own_attrs(attempts[0]) if attempts else None
+    own = own_attrs(attempts[0]) if attempts else None
     return _merged(own, job.submit.attrs if job.submit else None) or {}
 
 
 def _expects_more(job: Job, task: Task) -> bool:
     """An open job's first attempt may be sealed before its other workunits exist."""
-    return job.life.end is None and (
-        len(job.tasks) > 1 or (task.ready is not None and task.ready.totalwork > 1)
-    )
+    return len(job.tasks) > 1 or (task.ready is not None and task.ready.totalwork > 1)
 
 
-def _task_fields(task: Task) -> tuple[Any, ...]:
-    _, queued, start, end, status = task.life
-    assert end is not None
+def task_perf(task: Task) -> TaskPerf:
+    life, works = task.life, task.works
+    assert life.end is not None and life.status is not None
     inputs = task.ready.size_infile if task.ready is not None else ()
     outputs = task.end.size_outfile if task.end is not None else ()
-    if not (inputs and outputs) and (len(task.works) <= NARROW or tally_of(task).sized):
-        attempts = [task.works[rank].attempts for rank in sorted(task.works)]
+    if not (inputs and outputs) and (
+        tally_of(task).sized if len(works) > NARROW else has_sizes(works.values())
+    ):
+        attempts = [works[rank].attempts for rank in sorted(works)]
         delivers = [
             deliver for tried in attempts if tried and (deliver := tried[-1].measured or tried[-1].deliver)
         ]
         inputs = inputs or tuple([size for deliver in delivers for size in deliver.size_infile])
         outputs = outputs or tuple([size for deliver in delivers for size in deliver.size_outfile])
-    return floor(queued or 0), floor(start or 0), floor(end), _elapsed(queued, end), inputs, outputs, status
+    queued, start = floor(life.queued or 0.0), floor(life.start or 0.0)
+    return TaskPerf(
+        queued, start, floor(life.end), _elapsed(life.queued, life.end), inputs, outputs, life.status
+    )
 
 
-def _own_attrs(attempt: Attempt) -> dict[str, Any] | None:
+def own_attrs(attempt: Attempt) -> dict[str, Any] | None:
     under, over = (attempt.checkout or _NO_CHECKOUT).attrs, (attempt.deliver or _NO_DELIVER).attrs
     return under if over is None else _merged(under, over)
 

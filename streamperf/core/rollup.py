@@ -1,6 +1,6 @@
 """Summing the partitions' shares of the counters into the present values and the closed windows."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from heapq import nlargest
 from itertools import accumulate, takewhile
@@ -15,6 +15,7 @@ from streamperf.model.counters import (
     QUEUE_SERIES,
     WEIGHT,
     Delta,
+    DeltaRow,
     advance_window,
     counter_values,
     pools_of,
@@ -48,7 +49,7 @@ class Share(Struct, gc=False):
     events: int
     rejected: dict[str, int]
     expired: int
-    deltas: list[Delta] = []
+    deltas: list[DeltaRow] = []
     # How many deltas the partition has sent, these included.
     sent: int = UNCOUNTED
 
@@ -70,19 +71,20 @@ class Shares(Struct, kw_only=True):
     shares: list[Share]
 
 
-def condense(deltas: Iterable[Delta], as_of: float) -> list[Delta]:
+def condense(deltas: Iterable[DeltaRow], as_of: float) -> list[DeltaRow]:
     """Deltas with those too old for any published window summed into one minute. A backfill has millions."""
     horizon = int(as_of - 2 * REVISABLE) // 60 * 60
     recent = []
-    nets: Counter[str] = Counter()
-    entries: Counter[str] = Counter()
+    nets: defaultdict[str, int] = defaultdict(int)
+    entries: defaultdict[str, int] = defaultdict(int)
     for delta in deltas:
-        if delta.minute >= horizon:
+        minute, series, net, _, _, entered = delta
+        if minute >= horizon:
             recent.append(delta)
         else:
-            nets[delta.series] += delta.net
-            entries[delta.series] += delta.entries
-    return [Delta(0, series, net, 0, 0, entries[series]) for series, net in nets.items()] + recent
+            nets[series] += net
+            entries[series] += entered
+    return [*((0, series, net, 0, 0, entries[series]) for series, net in nets.items()), *recent]
 
 
 def _fitting(pools: list[str], levels: Mapping[str, int]) -> list[str]:
@@ -147,7 +149,7 @@ class Rollup(Struct, kw_only=True):
         ):
             self.shares[share.partition] = share
 
-    def add_deltas(self, deltas: Iterable[Delta]) -> None:
+    def add_deltas(self, deltas: Iterable[DeltaRow]) -> None:
         for minute, series, net, seconds, micros, entries in deltas:
             self.entries[series] = self.entries.get(series, 0) + entries
             self.revised |= minute < self.closed

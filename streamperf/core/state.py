@@ -8,8 +8,6 @@ The derived fields are also the record of what the counters were given, and are 
 one's default must therefore mean that nothing was counted. If the same facts now give other results, raise RULES.
 """
 
-from typing import NamedTuple
-
 from msgspec import Struct
 
 from streamperf.model import events as ev
@@ -20,7 +18,7 @@ RULES = 2
 NARROW = 40
 
 
-class Life(NamedTuple):
+class Life(Struct, array_like=True, frozen=True, gc=False):
     """When a job, task or workunit entered each state, and how it ended."""
 
     configured: float | None = None

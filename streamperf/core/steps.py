@@ -8,7 +8,7 @@ from math import floor
 
 from streamperf.core.attempts import every_attempt
 from streamperf.core.state import UNBORN, Backlog, Hold, Job, Life, Retry, Work
-from streamperf.model.counters import ALLOCATION, MICRO, QUEUE_SERIES, Delta
+from streamperf.model.counters import ALLOCATION, MICRO, QUEUE_SERIES, DeltaRow
 
 _MINUTE = 60 * MICRO
 
@@ -18,6 +18,12 @@ Effect = tuple[str, int, int]
 _Move = tuple[str, str | None, str | None, str | None, int]
 # The pool, the queue, the cores, the GPUs, whether taken (1) or let go (-1), and the change in the pool's uses.
 _Grip = tuple[str | None, str | None, int, int, int, int]
+# The pool, the queue, the cores, the GPUs and the status.
+_Run = tuple[str | None, str | None, int, int, str | None]
+# A minute, how many steps fall in it, and the time that they leave of it: whole seconds, and microseconds over.
+_Cell = tuple[int, int, int, int]
+# Larger steps are always summed, so that those which cancel do so before their area can overflow.
+_LARGE_STEP = 10**9
 
 
 class CounterSteps:
@@ -27,9 +33,10 @@ class CounterSteps:
         self._moves: defaultdict[_Move, list[float]] = defaultdict(list)
         self._holds: defaultdict[_Grip, list[float]] = defaultdict(list)
         self._steps: defaultdict[Effect, list[float]] = defaultdict(list)
-
-    def __bool__(self) -> bool:
-        return bool(self._moves or self._holds or self._steps)
+        # When workunits of one attempt were queued, took what the key says, and let go of it to end with its status.
+        self.runs: defaultdict[_Run, tuple[list[float], list[float], list[float]]] = defaultdict(
+            lambda: ([], [], [])
+        )
 
     def count_job(self, job: Job, sign: int) -> None:
         """Add (1) or take back (-1) all that was last derived for a job."""
@@ -44,8 +51,8 @@ class CounterSteps:
 
     def change_life(self, group: str, old: Life, new: Life, queue: str | None = None) -> None:
         """Move one job, task or workunit from its old way through the states to its new one."""
-        configured, queued, start, end, _ = old
-        if end is None and configured is None and new.configured is None:
+        queued, start = old.queued, old.start
+        if old.end is None and old.configured is None and new.configured is None:
             # The usual case: it has only gone further, so there is nothing to take back.
             if start is None and queued is None:
                 return self._walk(group, queue, new, 0, 1)
@@ -83,42 +90,31 @@ class CounterSteps:
     def step(self, series: str, time: float, amount: int, entries: int = 0) -> None:
         self._steps[series, amount, entries].append(time)
 
-    def drain(self) -> list[Delta]:
-        """The deltas since the last call."""
-        # By minute and series: the net change, each change times its time in microseconds, and the entries.
-        cells: dict[tuple[int, str], tuple[int, int, int]] = {}
+    def drain(self) -> list[DeltaRow]:
+        """The deltas since the last call. A series may have several for one minute."""
+        sources: defaultdict[str, list[tuple[list[_Cell], int, int]]] = defaultdict(list)
         for effects, times in self._kinds():
-            for minute, count, micros in _by_minute(times):
+            if times:
+                cells = _by_minute(times)
                 for series, amount, entries in effects:
-                    net, moment, entered = cells.get((minute, series), (0, 0, 0))
-                    net, moment = net + amount * count, moment + amount * micros
-                    cells[minute, series] = net, moment, entered + entries * count
-        self._moves.clear()
-        self._holds.clear()
-        self._steps.clear()
-        return [
-            Delta(minute * 60, series, net, *divmod(net * (minute + 1) * _MINUTE - moment, MICRO), entered)
-            for (minute, series), (net, moment, entered) in cells.items()
-            if net or moment or entered
-        ]
+                    if amount or entries:
+                        sources[series].append((cells, amount, entries))
+        for steps in (self._moves, self._holds, self._steps, self.runs):
+            steps.clear()
+        deltas: list[DeltaRow] = []
+        for series, parts in sources.items():
+            deltas += _listed(series, parts) if _are_sparse(parts) else _summed(series, parts)
+        return deltas
 
     def _kinds(self) -> Iterator[tuple[list[Effect], list[float]]]:
         for (group, queue, left, entered, sign), times in self._moves.items():
-            yield (
-                [*_in_state(group, queue, left, -sign, 0), *_in_state(group, queue, entered, sign, sign)],
-                times,
-            )
-        for (pool, queue, cores, gpus, sign, uses), times in self._holds.items():
-            effects = [("cores.busy", sign * cores, 0)]
-            if pool:
-                effects.append((ALLOCATION + pool, sign * cores, uses))
-            if queue:
-                effects.append((QUEUE_SERIES["cores"] + queue, sign * cores, 0))
-            if gpus:
-                effects.append(("gpus.busy", sign * gpus, 0))
-            if gpus and queue:
-                effects.append((QUEUE_SERIES["gpus"] + queue, sign * gpus, 0))
-            yield effects, times
+            yield _move(group, queue, left, entered, sign), times
+        for grip, times in self._holds.items():
+            yield _grip(*grip), times
+        for (pool, queue, cores, gpus, status), (waits, starts, ends) in self.runs.items():
+            yield _move("work", queue, None, "queued", 1), waits
+            yield _move("work", queue, "queued", "running", 1) + _grip(pool, queue, cores, gpus, 1, 1), starts
+            yield _move("work", queue, "running", status, 1) + _grip(pool, queue, cores, gpus, -1, 0), ends
         for effect, times in self._steps.items():
             yield [effect], times
 
@@ -164,7 +160,7 @@ class CounterSteps:
 
         With skewed clocks, a state that would begin before the previous one begins with it.
         """
-        configured, queued, start, end, status = life
+        configured, queued, start, end = life.configured, life.queued, life.start, life.end
         left: str | None = None
         latest = 0.0
         if configured is not None:
@@ -181,7 +177,7 @@ class CounterSteps:
                 self._moves[group, queue, left, "running", sign].append(latest)
             left = "running"
         if end is not None:
-            self._moves[group, queue, left, status, sign].append(end if end > latest else latest)
+            self._moves[group, queue, left, life.status, sign].append(end if end > latest else latest)
 
 
 def _in_state(group: str, queue: str | None, state: str | None, amount: int, entries: int) -> list[Effect]:
@@ -191,13 +187,67 @@ def _in_state(group: str, queue: str | None, state: str | None, amount: int, ent
     return [(f"{group}.{state}", amount, entries), *own]
 
 
-def _by_minute(times: list[float]) -> Iterator[tuple[int, int, int]]:
-    """Each minute, how many of the times fall in it, and their sum in microseconds."""
+def _move(group: str, queue: str | None, left: str | None, entered: str | None, sign: int) -> list[Effect]:
+    return _in_state(group, queue, left, -sign, 0) + _in_state(group, queue, entered, sign, sign)
+
+
+def _grip(pool: str | None, queue: str | None, cores: int, gpus: int, sign: int, uses: int) -> list[Effect]:
+    effects = [("cores.busy", sign * cores, 0), ("gpus.busy", sign * gpus, 0)]
+    if pool:
+        effects.append((ALLOCATION + pool, sign * cores, uses))
+    if queue:
+        effects += [
+            (QUEUE_SERIES["cores"] + queue, sign * cores, 0),
+            (QUEUE_SERIES["gpus"] + queue, sign * gpus, 0),
+        ]
+    return effects
+
+
+def _by_minute(times: list[float]) -> list[_Cell]:
     times.sort()
     micros = [floor(time * 1e6) for time in times]
-    start = 0
-    while start < len(micros):
-        minute = micros[start] // _MINUTE
-        stop = bisect_left(micros, (minute + 1) * _MINUTE, start)
-        yield minute, stop - start, sum(micros[start:stop])
+    cells = []
+    start, total = 0, len(micros)
+    while start < total:
+        first, stop = micros[start], start + 1
+        end = first - first % _MINUTE + _MINUTE
+        if stop < total and micros[stop] < end:
+            stop = bisect_left(micros, end, stop)
+            left = end * (stop - start) - sum(micros[start:stop])
+        else:
+            left = end - first
+        cells.append((end // MICRO - 60, stop - start, left // MICRO, left % MICRO))
         start = stop
+    return cells
+
+
+def _are_sparse(parts: list[tuple[list[_Cell], int, int]]) -> bool:
+    """Whether few of one series' steps share a minute, as in a backfill. Summing them would then not pay."""
+    span = max([cells[-1][0] for cells, _, _ in parts]) - min([cells[0][0] for cells, _, _ in parts])
+    count = sum([len(cells) for cells, _, _ in parts])
+    return 100 < count < span // 120 and all(abs(amount) < _LARGE_STEP for _, amount, _ in parts)
+
+
+def _listed(series: str, parts: list[tuple[list[_Cell], int, int]]) -> list[DeltaRow]:
+    return [
+        (minute, series, amount * count, amount * seconds, amount * micros, entries * count)
+        for cells, amount, entries in parts
+        for minute, count, seconds, micros in cells
+    ]
+
+
+def _summed(series: str, parts: list[tuple[list[_Cell], int, int]]) -> list[DeltaRow]:
+    sums: dict[int, tuple[int, int, int]] = {}
+    for cells, amount, entries in parts:
+        for minute, count, seconds, micros in cells:
+            net, area, entered = sums.get(minute, (0, 0, 0))
+            sums[minute] = (
+                net + amount * count,
+                area + amount * (seconds * MICRO + micros),
+                entered + entries * count,
+            )
+    return [
+        (minute, series, net, area // MICRO, area % MICRO, entered)
+        for minute, (net, area, entered) in sums.items()
+        if net or area or entered
+    ]

@@ -14,16 +14,19 @@ from streamperf.model.events import Event, event_key
 from streamperf.model.rejects import rejected
 from streamperf.settings import Settings
 
+_KEYS_AT_ONCE = 500
+
 
 class InProcessCluster:
     """Time passes only through `advance`."""
 
-    def __init__(self, settings: Settings, now: float) -> None:
+    def __init__(self, settings: Settings, now: float, only_journal: bool = False) -> None:
+        """With `only_journal` it spares itself the topics' records, and the partitions, which change no result."""
         waits = Waits(settings.grace, settings.job_idle, settings.remember)
         self._source = settings.topic("events")
         self.partitions = [
-            Partition(waits, Clock(arrival=now), ENCODERS[settings.encoding], {})
-            for _ in range(settings.partitions)
+            Partition(waits, Clock(arrival=now), ENCODERS[settings.encoding], {}, tables=not only_journal)
+            for _ in range(1 if only_journal else settings.partitions)
         ]
         # A nameless database lives in a temporary file, so sealed jobs take no memory.
         self._archive = sqlite3.connect("")
@@ -34,15 +37,24 @@ class InProcessCluster:
 
     def apply(self, events: Iterable[Event]) -> None:
         placed: defaultdict[int, list[Event]] = defaultdict(list)
-        for event in events:
-            placed[partition_of(event_key(event), len(self.partitions))].append(event)
+        if len(self.partitions) == 1:
+            placed[0] += events
+        else:
+            for event in events:
+                placed[partition_of(event_key(event), len(self.partitions))].append(event)
         now = self.partitions[0].clock.arrival
         for number, own in placed.items():
             for lookup in self.partitions[number].ingest(
                 own, lambda refusal, _: rejected(refusal, now, self._source)
             ):
-                query = "SELECT * FROM jobs WHERE id = ?"
-                lookup.found = dict(row for key in lookup.keys for row in self._archive.execute(query, [key]))
+                lookup.found = dict(self._fetch(lookup.keys))
+
+    def _fetch(self, keys: list[str]) -> Iterator[tuple[str, bytes]]:
+        for start in range(0, len(keys), _KEYS_AT_ONCE):
+            some = keys[start : start + _KEYS_AT_ONCE]
+            yield from self._archive.execute(
+                f"SELECT * FROM jobs WHERE id IN ({','.join('?' * len(some))})", some
+            )
 
     def open_jobs(self) -> Iterator[Job]:
         return (job for partition in self.partitions for job in partition.held_jobs())

@@ -40,7 +40,10 @@ MARK = "run.cluster"
 
 def run_in_process(settings: Settings, importer: Importer, out: Path) -> None:
     _require_new(out)
-    with Folder(out) as folder, contextlib.closing(InProcessCluster(settings, time.time())) as cluster:
+    with (
+        Folder(out) as folder,
+        contextlib.closing(InProcessCluster(settings, time.time(), only_journal=True)) as cluster,
+    ):
         entries, pending = [], 0
         for batch in importer.batches():
             cluster.apply(batch.events)

@@ -37,6 +37,9 @@ class Delta(NamedTuple):
     entries: int
 
 
+# A Delta's fields in a plain tuple, which is several times as quick to make. A backfill has millions.
+DeltaRow = tuple[int, str, int, int, int, int]
+
 CATEGORIES = {
     "jobs": "HPC Jobs",
     "tasks": "HPC Tasks",
@@ -102,7 +105,7 @@ def advance_window(
     levels: dict[str, int],
     start: int,
     end: int,
-    deltas: Iterable[Delta],
+    deltas: Iterable[DeltaRow],
     pools: Iterable[str],
     queues: Iterable[str] = (),
 ) -> Window:

@@ -62,10 +62,15 @@ def decode_events(data: bytes, arrival: float) -> tuple[list[Event], list[Refusa
     try:
         decoded = _decode_msgpack(data) if is_msgpack(data) else _decode_json(data)
         events: list[Event] = decoded if type(decoded) is list else [decoded]
-        _check_all(events, arrival, may_be_long=len(data) > MAX_NAME_BYTES)
+        _check_all(events, arrival, may_be_long=_longest_text(data) > MAX_NAME_BYTES)
     except _DECODING_ERRORS:
         return _decode_one_by_one(data, arrival)
     return events, []
+
+
+def _longest_text(data: bytes) -> int:
+    """At least the length of any text in a record. A time in MessagePack starts with two bytes that no text has."""
+    return len(data) if len(data) <= MAX_NAME_BYTES else max(map(len, data.split(b"\xcbA")))
 
 
 def decode_singles(records: list[bytes], arrival: float) -> list[Event] | None:
@@ -230,8 +235,6 @@ def _check(event: Event, arrival: float, may_be_long: bool) -> None:
 def _check_sizes(event: Event) -> None:
     """The types count characters, and the limits are in bytes."""
     attrs = getattr(event, "attrs", None) or {}
-    if (size := len(encode_msgpack(attrs))) > MAX_ATTRS_BYTES:
-        raise OverLimit(f"`attrs` may have {MAX_ATTRS_BYTES:,} bytes, not {size:,}")
     names = [(key, getattr(event, key, "")) for key in _NAMES]
     names += [(key, name) for key in _NAME_LISTS for name in getattr(event, key, ())]
     names += [(f"attrs.{key}", str(attrs.get(key, ""))) for key in _NAME_ATTRS]
@@ -244,8 +247,9 @@ def _checked_attrs(attrs: dict[str, Any]) -> dict[str, Any] | None:
     """The known keys and the user's, in one order whatever the sender's was. Others are dropped."""
     checked: dict[str, Any]
     try:
+        encoded = encode_msgpack(attrs)
         try:
-            checked = _decode_attrs(encode_msgpack(attrs))  # type: ignore[assignment]
+            checked = _decode_attrs(encoded)  # type: ignore[assignment]
         except msgspec.ValidationError:
             known = {key: _whole(value) for key, value in attrs.items() if value is not None}
             checked = _decode_attrs(encode_msgpack(known))  # type: ignore[assignment]
@@ -257,6 +261,8 @@ def _checked_attrs(attrs: dict[str, Any]) -> dict[str, Any] | None:
             for key, value in attrs.items()
             if key.startswith(USER_PREFIX) and value is not None
         }
+    if len(encoded) > MAX_ATTRS_BYTES and (size := len(encode_msgpack(checked))) > MAX_ATTRS_BYTES:
+        raise OverLimit(f"`attrs` may have {MAX_ATTRS_BYTES:,} bytes, not {size:,}")
     return dict(sorted(checked.items())) or None
 
 

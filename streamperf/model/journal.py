@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from streamperf.model.counters import Delta
+from streamperf.model.counters import DeltaRow
 from streamperf.model.records import Rejected
 
 JOURNAL_VERSION = 2
@@ -32,7 +32,7 @@ class JournalEntry(Struct, kw_only=True):
     # Sealed records that no longer hold: a silent attempt spoke again, or a workunit ran after all.
     withdrawn: list[AttemptKey] = []
     rejected: list[Rejected] = []
-    deltas: list[Delta] = []
+    deltas: list[DeltaRow] = []
     # Jobs whose records all go, of every generation.
     retracted: list[str] = []
     # A random number, and that of the partition's entry before it: 0 before the first, and -1 if unknown.

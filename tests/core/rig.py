@@ -9,7 +9,7 @@ from streamperf.core.partition import Partition
 from streamperf.core.restate import restate
 from streamperf.core.timers import Clock
 from streamperf.model.codec import ENCODERS, decode_record
-from streamperf.model.counters import MICRO, advance_window, counter_values, pools_of, queues_of
+from streamperf.model.counters import MICRO, Delta, advance_window, counter_values, pools_of, queues_of
 from streamperf.model.intake import parse_event
 from streamperf.model.records import DERIVED_TOPICS, AttemptRecord, JobPerf
 from streamperf.model.rejects import rejected
@@ -99,7 +99,8 @@ class Rig:
         return [message for checkpoint in self.checkpoints for message in checkpoint.messages.get(topic, ())]
 
     def journal(self, part):
-        return [item for checkpoint in self.checkpoints for item in getattr(checkpoint.journal, part)]
+        items = [item for checkpoint in self.checkpoints for item in getattr(checkpoint.journal, part)]
+        return [Delta(*item) for item in items] if part == "deltas" else items
 
     @property
     def sealed_jobs(self):

@@ -9,6 +9,7 @@ import msgpack
 import pytest
 from msgspec.structs import replace
 
+from streamperf.core import derive
 from streamperf.core.jobs import Waits
 from streamperf.core.jobstore import read_jobs
 from streamperf.core.partition import Partition
@@ -141,6 +142,23 @@ def test_the_state_and_the_archive_restate_the_books(seed, tmp_path):
     copy.apply([event for item in stored for event in stored_events(*item)])
     copy.end_input()
     assert copy.counters == rig.counters
+
+
+@pytest.mark.parametrize("seed", range(500, 510))
+def test_the_short_way_for_plain_workunits_gives_the_same_bytes_as_the_full_rules(seed, monkeypatch):
+    def play():
+        random, rig = Random(seed), Rig()
+        events = stream(random, 30)
+        for batch in batches(
+            random, sorted(events, key=lambda event: event["time"]), 10 ** random.randint(1, 3)
+        ):
+            rig.send(*batch)
+        rig.end_input()
+        return [Counter(rig.messages(topic)) for topic in KEYED], rig.history(), rig.changelog, rig.archive
+
+    expected = play()
+    monkeypatch.setattr(derive, "derive_plain", lambda job, name, task, works, *_: works)
+    assert play() == expected
 
 
 @pytest.mark.parametrize("seed", range(200, 210))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import msgspec
 import polars as pl
 
-from streamperf.model.counters import MICRO, Delta
+from streamperf.model.counters import MICRO, DeltaRow
 from streamperf.sink.store.segments import Layout, Table
 
 # Each divides the next.
@@ -44,7 +44,7 @@ MINUTES = Layout(
 )
 
 
-def minute_rows(deltas: Sequence[Delta]) -> pl.DataFrame:
+def minute_rows(deltas: Sequence[DeltaRow]) -> pl.DataFrame:
     minutes, series, *amounts = zip(*deltas, strict=True)
     net, seconds, micros, entered = (pl.Series(values, dtype=pl.Int128) for values in amounts)
     area = pl.select(pl.lit(seconds) * MICRO + micros).to_series()
