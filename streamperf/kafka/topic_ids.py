@@ -3,10 +3,11 @@
 # mypy: disable-error-code="misc"
 
 from collections.abc import Sequence
+from contextlib import suppress
 from io import BytesIO
 
 from aiokafka.client import AIOKafkaClient
-from aiokafka.errors import NoError, for_code
+from aiokafka.errors import NoError, UnknownTopicOrPartitionError, for_code
 from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.types import (
     Boolean,
@@ -95,3 +96,10 @@ async def topic_ids(client: AIOKafkaClient, topics: Sequence[str]) -> dict[str, 
             raise for_code(code)(topic)
         ids[topic] = identity.hex()
     return ids
+
+
+async def require_access(client: AIOKafkaClient, topics: Sequence[str]) -> None:
+    """Raises if this user may not see one of the topics. Kafka's lists leave those out, as if they were absent."""
+    for topic in topics:
+        with suppress(UnknownTopicOrPartitionError):
+            await topic_ids(client, [topic])

@@ -18,7 +18,8 @@ from aiokafka.errors import (
 
 from streamperf.errors import StreamperfError
 from streamperf.kafka.catalog import INPUT_TOPICS, LATER_TOPICS, TOPICS
-from streamperf.kafka.connection import open_admin
+from streamperf.kafka.connection import AccessDenied, open_admin
+from streamperf.kafka.topic_ids import require_access
 from streamperf.kafka.topic_configs import (
     TopicFacts,
     TopicFault,
@@ -46,7 +47,7 @@ log = logging.getLogger(__name__)
 _OWN_CONFIG = 1
 
 
-class _MayNotCreate(StreamperfError):
+class _MayNotCreate(AccessDenied):
     pass
 
 
@@ -86,7 +87,9 @@ async def ensure_topics(settings: Settings, strictly: bool = False) -> int:
 
 async def partition_counts(admin: AIOKafkaAdminClient, settings: Settings) -> dict[str, int]:
     """The number of partitions of each of the cluster's topics that exists."""
-    return {name: facts.partitions for name, facts in (await _layouts(admin, settings)).items()}
+    if not (topics := await _layouts(admin, settings)):
+        await require_access(admin._client, [settings.topic("events")])
+    return {name: facts.partitions for name, facts in topics.items()}
 
 
 async def find_topic_faults(admin: AIOKafkaAdminClient, settings: Settings) -> list[TopicFault]:
@@ -206,8 +209,12 @@ async def _create(
     )
     for name, code, message in response.topic_errors:
         if (error := for_code(code)) not in (NoError, TopicAlreadyExistsError):
-            kind = _MayNotCreate if error is TopicAuthorizationFailedError else StreamperfError
-            raise kind(
+            if error is TopicAuthorizationFailedError:
+                raise _MayNotCreate(
+                    f"Kafka's ACLs let this user neither see nor create topic {name}. Check --cluster, start a "
+                    "worker first, and grant the ACLs that docs/kafka.md lists for this role."
+                )
+            raise StreamperfError(
                 f"cannot create topic {name}: {(message or error.__name__).rstrip('.')}. The setting "
                 "`topic_configs` overrides configs, and `streamperf topics` prints the topics to create by hand."
             )

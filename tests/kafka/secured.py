@@ -12,7 +12,7 @@ from streamperf.settings import Settings
 
 PASSWORD = "correct-horse-9f2c"
 KEY_PASSWORD = "battery-staple-71ab"
-ROLES = ("worker", "sink", "publisher", "importer", "reader")
+ROLES = ("worker", "sink", "publisher", "importer", "collector", "slurm", "reader", "stranger", "onlooker")
 PROTOCOLS = {
     "SSL": "SSL",
     "MUTUAL": "SSL",

@@ -27,14 +27,6 @@ from tests.support import ROOT, streamperf, wait_for
 PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 
 
-@pytest.fixture(scope="module")
-def secured(tmp_path_factory):
-    broker = SecuredKafka(tmp_path_factory.mktemp("secured"))
-    broker.start()
-    yield broker
-    broker.kill()
-
-
 async def connect(settings):
     async with open_admin(settings) as admin:
         return await admin.describe_cluster()
@@ -131,54 +123,6 @@ async def test_a_user_without_acls_is_told_so(secured):
 async def test_a_broker_that_advertises_a_dead_address_is_named_as_the_cause(secured):
     with pytest.raises(BrokerUnreachable, match=r"Check the broker's advertised\.listeners"):
         await connect(secured.settings("ASTRAY"))
-
-
-async def grant_the_documented_acls(secured, cluster):
-    page = (ROOT / "docs/operations.md").read_text()
-    rows = re.findall(rf"(?m)^\| ({'|'.join(ROLES)}) \| (\S+) \| (.+?) \| (.+?) \|$", page)
-    for role, resource, names, operations in rows:
-        for name, operation in itertools.product(re.findall("`(.+?)`", names), operations.split(", ")):
-            await secured.grant(role, operation, resource, name.replace("CLUSTER", cluster))
-
-
-def test_every_role_works_with_its_own_login_and_the_documented_acls(secured, spawn, tmp_path):
-    def login(user):
-        return secured.settings(
-            "SASL_SSL", sasl_mechanism="SCRAM-SHA-512", sasl_username=user, cluster="acls"
-        )
-
-    def run(role, *arguments, **options):
-        result = streamperf(*arguments, settings=login(role), **options)
-        assert PASSWORD not in result.stdout + result.stderr
-        return result
-
-    asyncio.run(grant_the_documented_acls(secured, "acls"))
-    out, worker_port, http_port = tmp_path / "out", free_port(), free_port()
-    worker = spawn("worker", "--health", worker_port, settings=login("worker"))
-    wait_for(lambda: is_ready(worker_port) or worker.poll())
-    sink = spawn("sink", "--out", out, settings=login("sink"))
-
-    trace = tmp_path / "events.jsonl"
-    trace.write_text('{"type": "job.end", "job": "imported", "time": 5, "events": 1}\nnot an event\n')
-    follower = spawn("import", trace, "--follow", settings=login("importer"))
-    run("publisher", "exec", "--job", "measured", "--", "true", check=True)
-    run("publisher", "flush", check=True)  # `exec` spools rather than wait for a busy machine
-    wait_for(
-        lambda: (out / "rejected.jsonl").exists() and "not an event" in (out / "rejected.jsonl").read_text()
-    )
-    wait_for(lambda: "imported" in (out / "perf.jsonl").read_text())
-    run("reader", "status", "--wait", 60, check=True)
-    jobs = run(
-        "reader", "subscribe", "job-perf", "--from-start", "--until-end", "--group", "billing", check=True
-    )
-    assert {json.loads(line)["id"] for line in jobs.stdout.splitlines()} == {"imported", "measured"}
-    run("reader", "job", "measured", check=True)
-    serve = spawn("serve", "--out", out, "--http-port", http_port, settings=login("reader"))
-    wait_for(lambda: is_ready(http_port))
-
-    for role in (worker, sink, follower, serve):
-        assert role.poll() is None
-        assert PASSWORD not in role.log.read_text()
 
 
 @pytest.mark.parametrize("command", [["worker"], ["sink", "--out", "out"], ["status"]], ids=lambda c: c[0])
