@@ -24,6 +24,7 @@ from streamperf.importing.publishing import batch_records
 from streamperf.kafka.connection import BrokerUnreachable, open_consumer, open_producer
 from streamperf.kafka.records import read_to_end, send_records
 from streamperf.kafka.stopping import run_until_stopped
+from streamperf.kafka.topic_ids import require_access
 from streamperf.kafka.topics import TOPICS, ensure_topics
 from streamperf.model.intake import OverLimit, Refusal
 from streamperf.model.rejects import rejected
@@ -178,6 +179,7 @@ class _Bridge:
             self._report(f"Kafka at {self._settings.broker} does not answer; waiting for it", ready=False)
             return
         missing = [topic for topic in self._feed.topics if topic not in found]
+        await require_access(consumer._client, missing)
         parts = [f"reading {', '.join(sorted(found))}"] if found else []
         parts += [f"waiting for Slurm to create {', '.join(missing)}"] if missing else []
         self._report("; ".join(parts), ready=True)

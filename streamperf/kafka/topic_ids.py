@@ -19,6 +19,8 @@ from aiokafka.protocol.types import (
     TaggedFields,
 )
 
+from streamperf.errors import StreamperfError
+
 _METADATA = 3
 _TEXT = CompactString("utf-8")
 _TAGS = ("tags", TaggedFields)
@@ -90,8 +92,12 @@ class _Request(Request[_RequestV10]):
 
 async def topic_ids(client: AIOKafkaClient, topics: Sequence[str]) -> dict[str, str]:
     """Raises a KafkaError if the broker does not answer, or lacks one of the topics."""
+    try:
+        response = await client.send(client.get_random_node(), _Request(topics))
+    except NotImplementedError:
+        raise StreamperfError("this Kafka has no topic ids. streamperf needs version 2.8 or later.") from None
     ids = {}
-    for code, topic, identity, *_ in (await client.send(client.get_random_node(), _Request(topics))).topics:
+    for code, topic, identity, *_ in response.topics:
         if for_code(code) is not NoError:
             raise for_code(code)(topic)
         ids[topic] = identity.hex()

@@ -1,5 +1,6 @@
 """The books stay exact through each fault, while shuffled and repeated events flow."""
 
+import shutil
 import time
 from random import Random
 
@@ -7,6 +8,11 @@ import pytest
 
 from streamperf.local.broker import LocalCluster
 from tests.chaos import faults
+from tests.chaos.clients import Listener
+from tests.engine.books import jobs, wait_for_jobs
+from tests.oracle.books import Books
+from tests.oracle.check import check_folder
+from tests.support import wait_for
 from tests.chaos.cluster import HASTY
 from tests.chaos.trap import SINK_STEPS, WORKER_STEPS
 
@@ -99,3 +105,41 @@ def test_three_brokers_losing_one(request, tmp_path):
         kafka.brokers[0].kill()
         cluster.wait_for_progress()
         cluster.check()
+
+
+def test_kafka_restored_from_an_older_copy_is_noticed_after_the_journal_has_regrown(new_cluster, broker, tmp_path):
+    cluster = new_cluster(partitions=1)
+    cluster.start(workers=1)
+    cluster.publish(jobs("kept"))
+    cluster.catch_up()
+    broker.kill()
+    shutil.copytree(broker.data / "topics", tmp_path / "copy")
+    broker.start()
+    cluster.publish(jobs("lost"))
+    cluster.catch_up()
+    cluster.sink.kill()
+    cluster.sink = None
+    cluster.listener.stop()
+
+    # The worker lives through it, with more in its memory than Kafka has.
+    broker.kill()
+    shutil.rmtree(broker.data / "topics")
+    (tmp_path / "copy").rename(broker.data / "topics")
+    broker.start()
+    cluster.listener = Listener(cluster.settings).start()
+    for count, prefix in enumerate(("a", "b", "c", "d"), 2):
+        cluster.publish(jobs(prefix))
+        wait_for_jobs(cluster, 6 * count, 6 * count)
+    sink, cluster.sink = cluster.start_sink(), None
+    wait_for(lambda: any("rebuild" in finding.advice for finding in cluster.findings().values()))
+    assert cluster.command("status")[0] == 1
+
+    sink.stop(30)
+    assert cluster.command("rebuild", "--out", cluster.out)[0] == 0
+    cluster.start_sink()
+    cluster.publish(jobs("lost"))
+    cluster.follower.stopping = True  # the files are made anew
+    cluster.end_input()
+    events = [event for prefix in ("kept", "lost", *"abcd") for event in jobs(prefix)]
+    check_folder(Books(events, time.time()), cluster.out, timely=True)
+    assert cluster.command("status")[0] == 0
