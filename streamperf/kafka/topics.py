@@ -19,7 +19,6 @@ from aiokafka.errors import (
 from streamperf.errors import StreamperfError
 from streamperf.kafka.catalog import INPUT_TOPICS, LATER_TOPICS, TOPICS
 from streamperf.kafka.connection import AccessDenied, open_admin
-from streamperf.kafka.topic_ids import require_access
 from streamperf.kafka.topic_configs import (
     TopicFacts,
     TopicFault,
@@ -28,6 +27,7 @@ from streamperf.kafka.topic_configs import (
     topic_configs,
     topic_faults,
 )
+from streamperf.kafka.topic_ids import require_access
 from streamperf.settings import Settings
 
 __all__ = [

@@ -9,12 +9,12 @@ import pytest
 from streamperf.local.broker import LocalCluster
 from tests.chaos import faults
 from tests.chaos.clients import Listener
+from tests.chaos.cluster import HASTY
+from tests.chaos.trap import SINK_STEPS, WORKER_STEPS
 from tests.engine.books import jobs, wait_for_jobs
 from tests.oracle.books import Books
 from tests.oracle.check import check_folder
 from tests.support import wait_for
-from tests.chaos.cluster import HASTY
-from tests.chaos.trap import SINK_STEPS, WORKER_STEPS
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -107,7 +107,9 @@ def test_three_brokers_losing_one(request, tmp_path):
         cluster.check()
 
 
-def test_kafka_restored_from_an_older_copy_is_noticed_after_the_journal_has_regrown(new_cluster, broker, tmp_path):
+def test_kafka_restored_from_an_older_copy_is_noticed_after_the_journal_has_regrown(
+    new_cluster, broker, tmp_path
+):
     cluster = new_cluster(partitions=1)
     cluster.start(workers=1)
     cluster.publish(jobs("kept"))

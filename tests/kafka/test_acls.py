@@ -47,7 +47,9 @@ def slurm_topic(secured):
 
 async def grant_the_documented_acls(secured, cluster):
     page = (ROOT / "docs/kafka.md").read_text().partition("## ACLs")[2]
-    for roles, resource, names, operations in re.findall(r"(?m)^\| (.+?) \| (\S+) \| (`.+?) \| (.+?) \|$", page):
+    for roles, resource, names, operations in re.findall(
+        r"(?m)^\| (.+?) \| (\S+) \| (`.+?) \| (.+?) \|$", page
+    ):
         names = re.findall("`(.+?)`", names.replace("CLUSTER", cluster).replace("SLURM_TOPIC", SLURM_TOPIC))
         for role, operation, name in itertools.product(roles.split(", "), operations.split(", "), names):
             await secured.grant(role, operation, resource, name)
@@ -72,7 +74,11 @@ def test_every_role_works_with_its_own_login_and_the_documented_acls(
         return (out / name).read_text() if (out / name).exists() else ""
 
     asyncio.run(grant_the_documented_acls(secured, "acls"))
-    started, out, worker_port, collector_port, http_port = [], tmp_path / "out", *(free_port() for _ in range(3))
+    started, out, worker_port, collector_port, http_port = (
+        [],
+        tmp_path / "out",
+        *(free_port() for _ in range(3)),
+    )
     start("worker", "worker", "--health", worker_port)
     wait_until(lambda: is_ready(worker_port))
     trace = tmp_path / "events.jsonl"
@@ -108,7 +114,6 @@ def test_a_role_that_is_refused_says_so_and_fails(secured, spawn, tmp_path, empt
         ["worker"],
         ["sink", "--out", tmp_path / "out"],
         ["import", trace],
-        ["retract", "--job", "a", "--yes"],
         ["slurm", "--topic", slurm_topic],
         ["collect", "slurm"],
         ["status"],

@@ -1,8 +1,5 @@
-import asyncio
 import itertools
-import json
 import logging
-import re
 
 import pytest
 from aiokafka import TopicPartition
@@ -21,8 +18,8 @@ from streamperf.kafka.connection import (
 from streamperf.kafka.topics import ensure_topics
 from streamperf.local.ports import free_port
 from streamperf.local.stack import is_ready
-from tests.kafka.secured import KEY_PASSWORD, PASSWORD, ROLES, SecuredKafka
-from tests.support import ROOT, streamperf, wait_for
+from tests.kafka.secured import KEY_PASSWORD, PASSWORD
+from tests.support import streamperf, wait_for
 
 PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 
