@@ -47,6 +47,43 @@ def sacct_dump(steps: tuple[str, ...]) -> Iterator[str]:
             yield f"{number}.{step}|{number}.{step}|hpc|||lab|||{run}|||{cpu}|{rss}|{size}|{used}||{step}"
 
 
+def accounting() -> Iterator[str]:
+    for number, submit, start, end in lives():
+        times = f"{submit}:{start}:{end}:0:0:{end - start}:{end % 997}.25:1.5:{end % 99_991}.0"
+        rest = "alpha:science:smp:8:0:51.0:0.1:0.1:-l h_rt=86400,h_vmem=3G -pe smp 8:0.0:NONE:1000000.0:0:0"
+        yield f"all.q:n{number % 200}:lab:u{number % 50}:job{number}:{number}:sge:0:{times}:{'7:' * 14}{rest}"
+
+
+def pbs_log(kinds: str) -> Iterator[str]:
+    asked = " ".join(
+        f"Resource_List.{item}" for item in ("mem=24gb", "ncpus=8", "select=1:ncpus=8", "walltime=24:00:00")
+    )
+    for number, submit, start, end in lives():
+        took = written(end - start, "%H:%M:%S")
+        queued = f"user=u{number % 50} group=lab jobname=job{number} queue=short ctime={submit} qtime={submit} {asked}"
+        started = f"{queued} start={start} exec_host=n{number % 200}/0*8"
+        used = " ".join(
+            f"resources_used.{item}" for item in (f"cput={took}", f"mem={end % 99_991}kb", f"walltime={took}")
+        )
+        ended = f"{started} end={end} Exit_status=0 {used}"
+        for when, kind, message in ((submit, "Q", queued), (start, "S", started), (end, "E", ended)):
+            if kind in kinds:
+                yield f"{written(when, '%m/%d/%Y %H:%M:%S')};{kind};{number}.head;{message}"
+
+
+def lsb_acct() -> Iterator[str]:
+    for number, submit, start, end in lives():
+        head = (
+            f'"JOB_FINISH" "10.1" {end} {number} 1 0 8 {submit} 0 0 {start} "u{number % 50}" "short"'
+            + ' ""' * 8
+        )
+        run = (
+            f'"{submit}.{number}" 0 1 "8*n{number % 200}" 64 60.0 "job{number}" "run.sh" {end % 997}.25'
+            + " 7" * 18
+        )
+        yield f'{head} {run} "" "lab" 0 8 "" "" 0 {end % 99_991} 0' + ' "" "" "" "" 0 "" 0' * 5
+
+
 def trace() -> Iterator[str]:
     yield "task_id\thash\tname\tstatus\texit\tsubmit\tduration\trealtime\t%cpu\tpeak_rss\tpeak_vmem\trchar\twchar"
     for number, submit, start, end in lives():

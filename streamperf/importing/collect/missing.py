@@ -37,6 +37,11 @@ class Gone(Struct, gc=False):
     first_asked: float = 0.0
     asked: float = 0.0
 
+    def is_due(self, now: float) -> bool:
+        return (self.is_open and not self.is_ending) or now - self.asked >= (
+            self.asked - self.first_asked
+        ) / 2
+
 
 class Missing:
     def __init__(self, patience: float) -> None:
@@ -97,10 +102,7 @@ class Missing:
         return {
             job: list(units)
             for job, units in self._jobs.items()
-            if any(
-                (g.is_open and not g.is_ending) or now - g.asked >= (g.asked - g.first_asked) / 2
-                for g in units.values()
-            )
+            if any(gone.is_due(now) for gone in units.values())
         }
 
     def give_up(self, job: str, found: Found, is_listed: bool, now: float) -> Iterator[ev.Event]:
