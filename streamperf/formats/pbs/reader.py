@@ -34,6 +34,7 @@ class _Memory:
     # When each running job started.
     running: OrderedDict[JobId, int] = field(default_factory=OrderedDict)
     deleted: set[JobId] = field(default_factory=set)
+    told_of_running: bool = False
 
 
 def recognise(head: Sequence[str]) -> bool:
@@ -52,6 +53,7 @@ def read(lines: Iterable[str], options: ReadOptions) -> Iterator[Row | Problem]:
                 yield Problem(number, str(error), text, isinstance(error, TooManyIndices))
     for events in log.postponed.values():
         yield Row(0, events)
+    log.tell_of_running()
 
 
 def _entry(text: str) -> Entry | None:
@@ -87,6 +89,14 @@ class _Log:
             if stamps.offset is not None or len(seen) >= _MAX_LOOKAHEAD:
                 break
         return seen
+
+    def tell_of_running(self) -> None:
+        """Once, since nearly every day's file ends so."""
+        running = sum(job.element != "" and job not in self.postponed for job in self._memory.running)
+        if running and not (self._options.following or self._memory.told_of_running):
+            self._memory.told_of_running = True
+            what = "running at the file's end. Such a run is charged up to the present until its `E` line is imported"
+            self._options.count(what, noun="job", amount=running)
 
     def events(self, number: int, entry: Entry) -> list[Event] | None:
         """None for a line that is skipped."""

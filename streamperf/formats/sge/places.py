@@ -14,6 +14,14 @@ def own_files(root: str) -> list[Path]:
     return [common / "accounting", common / "accounting.jsonl"]
 
 
+def cluster_name(common: Path) -> str:
+    """What the cell with this `common` folder is called, or nothing. Debian's cells have no name."""
+    try:
+        return (common / "cluster_name").read_text(errors="replace").strip()
+    except OSError:
+        return ""
+
+
 def with_rotated(path: Path) -> list[Path]:
     """Files such as NAME.1, NAME.2.gz and NAME-20260131 beside the file, oldest first, and then the file."""
     siblings = set(path.parent.glob(glob.escape(path.name) + "[.-]*"))

@@ -91,6 +91,12 @@ def test_a_rerun_that_torque_logs_without_usage_is_a_lost_attempt_and_a_note():
     assert "no usage for a run that is rerun" in result.notes[0]
 
 
+def test_runs_that_a_file_leaves_open_are_told_once():
+    memory = {}
+    first, second = (read(pbs, f"{started(n)}\n{started(9)}\n{ended(9)}", memory=memory) for n in (1, 2))
+    assert first.notes[0].startswith("1 job: running at the file's end") and second.notes == []
+
+
 def test_a_suspended_job_holds_nothing_meanwhile():
     lines = [started(), entry(T + 20, "z", 7), entry(T + 50, "r", 7), ended(used_walltime="00:00:30")]
     assert [(one.wallclock, one.suspended) for one in of(*lines).attempts] == [(30, ((T + 20, T + 50),))]

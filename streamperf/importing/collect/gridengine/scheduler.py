@@ -8,7 +8,7 @@ from typing import Any
 from streamperf.formats.reading import Problem, ReadOptions
 from streamperf.formats.sge.events import Run
 from streamperf.formats.sge.identity import DEFAULT_SOURCE
-from streamperf.formats.sge.places import own_files
+from streamperf.formats.sge.places import cluster_name, own_files
 from streamperf.formats.sge.reader import Log
 from streamperf.formats.sge.record import FINAL_CODES, NONE, Record
 from streamperf.formats.versions import earliest
@@ -40,6 +40,7 @@ class GridEngine:
         self._files = [
             AccountingFile(path) for path in own_files(os.environ.get("SGE_ROOT") or _DEFAULT_ROOT)
         ]
+        self.cluster = cluster_name(self._files[0].path.parent)
         self._options = ReadOptions(source, following=True)
         self._logs = [Log(self._options) for _ in self._files]
         self._read_at = 0.0
