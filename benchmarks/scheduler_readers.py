@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 from streamperf.formats import awe, lsf, nextflow, pbs, sge
-from streamperf.formats.reading import Format, ReadOptions, Row
+from streamperf.formats.reading import CheckedRow, Format, ReadOptions, Row
 from streamperf.formats.slurm import sacct
 from streamperf.formats.slurm.jobcomp import message_events
 from streamperf.formats.slurm.sacct.schema import COLUMNS
@@ -131,7 +131,7 @@ def measure(name: str, reader: Format, lines: list[str]) -> None:
     began, events = time.process_time(), 0
     for row in reader.read(lines, ReadOptions(timezone=ZoneInfo("Europe/Oslo"))):
         assert isinstance(row, Row), row
-        events += len(check_events(row.events))
+        events += len(row.events if type(row) is CheckedRow else check_events(row.events))
     report(name, events, began)
 
 
