@@ -16,11 +16,11 @@ _NAMES = {
     "granted_pe": "pe",
     "pe_taskid": "task",
     **{key: key for key in ("name", "group", "project", "department", "account", "queue", "pool")},
-    **{key: key for key in ("executable", "partition", "site", "vo")},
+    **{key: key for key in ("executable", "partition", "site", "vo", "qos", "gpu_type", "source")},
 }
 _NUMBERS = {
     *("priority", "req_cores", "req_time", "req_memory", "slots", "task_number"),
-    *("ar_sub_time", "submission_time", "start_time", "end_time"),
+    *("ar_sub_time", "submission_time", "start_time", "end_time", "billing", "eligible"),
 }
 _GWF_NAMES = {"LastRunSiteID": "site", "JobStructureParams": "bag"}
 # Words that say nothing of anyone, and that an analysis needs.

@@ -2,78 +2,132 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from streamperf.formats.cells import csv_lines
-from streamperf.formats.workload import submit_time
-from streamperf.model.attrs import Usage
-from streamperf.model.codec import encode_json
-from streamperf.model.records import AttemptRecord
+import msgspec
+import polars as pl
+
+from streamperf.formats.cells import csv_lines, inert
+from streamperf.formats.writers.columns import (
+    CPU,
+    NUMBER,
+    SUBMIT,
+    TEXT,
+    USAGE_TYPES,
+    WAIT,
+    AttemptColumns,
+    Selection,
+    as_text,
+    attr,
+    known,
+    mended,
+    texts_of,
+    used,
+)
 
 _TEXT_ATTRS = (
     *("job_number", "name", "group", "project", "department"),
     *("account", "queue", "pool", "partition"),
 )
-_NUMBER_ATTRS = {"req_cores": int, "req_time": float, "req_memory": float}
-_USAGE = {name: int if name == "failed" else float for name in Usage.__annotations__}
-_OWN_COLUMN = {"owner", *_TEXT_ATTRS, *_NUMBER_ATTRS}
+_REQUESTS = ("req_cores", "req_time", "req_memory")
+_LATER_ATTRS = ("qos", "billing", "eligible", "gpu_type", "source", "raw_id")
+_OWN_COLUMN = {"owner", *_TEXT_ATTRS, *_REQUESTS, *_LATER_ATTRS}
+_SIZES = ("size_predata", "size_infile", "size_outfile")
+_USAGE = list(USAGE_TYPES)
+_GRID_ENGINES = _USAGE.index("failed") + 1
 
-COLUMNS: dict[str, type] = {
-    "job": str,
-    "task": str,
-    "rank": int,
-    "attempt": int,
-    "status": str,
-    "exit_status": int,
-    "reason": str,
-    **dict.fromkeys(
-        ("submit", "checkout", "deliver", "end", "wait", "wallclock", "cores", "max_mem_usage"), int
+
+def _as_they_are(*names: str) -> dict[str, pl.Expr]:
+    return {name: pl.col(name) for name in names}
+
+
+def _when_delivered(value: pl.Expr) -> pl.Expr:
+    return pl.when(pl.col("deliver").is_not_null()).then(value)
+
+
+# A new column goes last, for those who read by position.
+COLUMNS = {
+    **_as_they_are("job", "task", "rank", "attempt", "status", "exit_status"),
+    "reason": known(pl.col("reason")),
+    "submit": SUBMIT,
+    **_as_they_are("checkout", "deliver", "end"),
+    "wait": WAIT,
+    **_as_they_are("wallclock", "cores", "max_mem_usage"),
+    "client_id": known(pl.col("client_id")),
+    "owner": known(pl.coalesce(attr("owner"), "owner")),
+    **{key: attr(key) for key in (*_TEXT_ATTRS, *_REQUESTS)},
+    **{key: CPU if key == "cpu" else used(key) for key in _USAGE[:_GRID_ENGINES]},
+    # As JSON, like the sizes. `attrs` has those with no column of their own.
+    **_as_they_are("nodes", "resources", "attrs"),
+    **_as_they_are("generation", "gpus", "suspended_seconds"),
+    **{key: attr(key) for key in _LATER_ATTRS},
+    **{name: _when_delivered(pl.col(name)) for name in ("time_data_in", "time_data_out")},
+    "runtime": pl.coalesce(
+        "runtime",
+        (pl.col("deliver") - pl.col("checkout") - pl.col("time_data_in") - pl.col("time_data_out")).clip(0),
     ),
-    **dict.fromkeys(("client_id", "owner", *_TEXT_ATTRS), str),
-    **_NUMBER_ATTRS,
-    **_USAGE,
-    # As JSON. `attrs` has those with no column of their own.
-    **dict.fromkeys(("nodes", "resources", "attrs"), str),
+    **_as_they_are(*_SIZES),
+    **{key: used(key) for key in _USAGE[_GRID_ENGINES:]},
 }
-_ROWS_AT_ONCE = 20_000
+_COLUMNS = Selection(COLUMNS)
+_ROW_GROUP = 50_000
+_encode = msgspec.json.Encoder(order="deterministic").encode
 
 
-def csv(records: Iterable[AttemptRecord]) -> Iterator[str]:
-    return csv_lines(chain([COLUMNS], map(_row, records)))
+def write_csv(batches: Iterable[AttemptColumns], file: BinaryIO) -> None:
+    file.write(next(csv_lines([COLUMNS])).encode())
+    for columns in batches:
+        rows = _rows(columns)
+        texts = texts_of(rows, (name for name, kind in rows.schema.items() if kind == TEXT))
+        numbers = texts_of(rows, (name for name, kind in rows.schema.items() if kind == NUMBER))
+        # A whole number that was given stays one.
+        given = {key: columns.attr_values(key) for key in ("req_time", "req_memory", "billing", "eligible")}
+        rows = rows.with_columns(*map(_cell, texts), *map(_spelled, numbers)).with_columns(
+            columns.series(key, as_text(values), TEXT) for key, values in given.items()
+        )
+        file.write(rows.write_csv(include_header=False).encode())
 
 
-def write_parquet(records: Iterable[AttemptRecord], file: BinaryIO) -> None:
-    import polars as pl
-
-    rows = map(_row, records)
+def write_parquet(batches: Iterable[AttemptColumns], file: BinaryIO) -> None:
     with tempfile.TemporaryDirectory(prefix="streamperf-export-") as folder:
-        parts: list[Path] = []
-        while (chunk := list(islice(rows, _ROWS_AT_ONCE))) or not parts:
-            parts.append(Path(folder, str(len(parts))))
-            pl.DataFrame(chunk, schema=COLUMNS, orient="row").write_parquet(parts[-1], compression="lz4")
+        parts: list[pl.LazyFrame] = []
+        last = _rows(AttemptColumns([]))
+        for number, columns in enumerate(batches):
+            if last.height:
+                last.write_ipc(path := Path(folder, str(number)), compression="lz4")
+                parts.append(pl.scan_ipc(path, glob=False))
+            last = _rows(columns)
         whole = Path(folder, "whole")
-        pl.scan_parquet(parts, glob=False).sink_parquet(whole, row_group_size=_ROWS_AT_ONCE)
+        pl.concat([*parts, last.lazy()]).sink_parquet(whole, row_group_size=_ROW_GROUP)
         with whole.open("rb") as source:
             shutil.copyfileobj(source, file)
 
 
-def _row(r: AttemptRecord) -> tuple[Any, ...]:
-    attrs = r.attrs
-    usage: dict[str, Any] = dict(r.usage or {})
-    if "cpu" not in usage and ("ru_utime" in usage or "ru_stime" in usage):
-        usage["cpu"] = usage.get("ru_utime", 0.0) + usage.get("ru_stime", 0.0)
-    wait = None if r.queued is None or r.checkout is None else max(0, r.checkout - r.queued)
-    others = {key: value for key, value in attrs.items() if key not in _OWN_COLUMN}
-    return (
-        *(r.job, r.task, r.rank, r.attempt, r.status, r.exit_status, r.reason or None),
-        *(submit_time(r), r.checkout, r.deliver, r.end, wait, r.wallclock, r.cores, r.max_mem_usage),
-        r.client_id or None,
-        str(attrs.get("owner", r.owner)) or None,
-        *[str(attrs[key]) if key in attrs else None for key in _TEXT_ATTRS],
-        *map(attrs.get, _NUMBER_ATTRS),
-        *map(usage.get, _USAGE),
-        *[encode_json(value).decode() if value else None for value in (r.nodes, r.resources, others)],
+def _rows(columns: AttemptColumns) -> pl.DataFrame:
+    rest = columns.attr_keys - _OWN_COLUMN
+    others = (
+        [{key: attrs[key] for key in rest & attrs.keys()} for attrs in columns.fields["attrs"]]
+        if rest
+        else []
     )
+    lists = (
+        columns.each(name, columns.fields[name], _json, TEXT) for name in ("nodes", "resources", *_SIZES)
+    )
+    return columns.select(_COLUMNS, columns.each("attrs", others, _json, TEXT), *lists)
+
+
+def _json(value: Any) -> str:
+    return _encode(value).decode()
+
+
+def _cell(texts: pl.Series) -> pl.Series:
+    texts = mended(texts, texts.str.contains(r'[^ -~]|(^|;)[ "]*[=+\-@]'), inert)
+    return texts.set(texts == "", None)
+
+
+def _spelled(numbers: pl.Series) -> pl.Series:
+    """As Python does, which takes to exponents sooner."""
+    small = (numbers != 0) & (numbers.abs() < 1e-4)
+    return mended(numbers.cast(TEXT), small, lambda text: repr(float(text))) if small.any() else numbers

@@ -17,12 +17,12 @@ def csv_lines(rows: Iterable[Iterable[object]]) -> Iterator[str]:
     writer = csv.writer(line, lineterminator="\n")
     for row in rows:
         writer.writerow(
-            [_inert(cell) if isinstance(cell, str) and not cell.isalnum() else cell for cell in row]
+            [inert(cell) if isinstance(cell, str) and not cell.isalnum() else cell for cell in row]
         )
         yield line.getvalue()
         line.seek(0)
         line.truncate()
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     return _FORMULA.sub(r"\1'", printable(text))

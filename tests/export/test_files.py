@@ -19,6 +19,7 @@ from streamperf.model.attrs import Attrs
 from streamperf.model.codec import encode_json
 from streamperf.model.journal import JournalEntry
 from streamperf.settings import Settings
+from streamperf.sink.store import ordered
 from tests.sink.entries import T0, attempt, contents, data_lines, lost, write
 from tests.support import shared, streamperf
 
@@ -126,7 +127,7 @@ def test_no_csv_cell_becomes_a_formula(tmp_path, name):
 
 
 def test_parquet_has_the_csvs_values_with_fixed_types_and_exact_text(tmp_path, monkeypatch):
-    monkeypatch.setattr(export_table, "_ROWS_AT_ONCE", 2)
+    monkeypatch.setattr(ordered, "BATCH_ROWS", 2)
     usage = {"ru_utime": 1.5, "ru_stime": 1, "failed": 25}
     attrs = {"req_time": 60, "req_memory": 2**63 - 1, "x_tag": [1], "job_number": 7}
     folder_of(

@@ -72,7 +72,7 @@ def test_the_machines_size_is_the_most_cores_it_ever_had(tmp_path):
         tmp_path, JournalEntry(deltas=[delta(T0 + at, 0, cores, f"cores.{key}") for at, cores, key in steps])
     )
     with FolderReader(tmp_path) as books:
-        assert books.most_cores() == 12
+        assert books.most_cores()() == 12
 
 
 @pytest.mark.parametrize(

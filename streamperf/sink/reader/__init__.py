@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, Self
@@ -72,8 +72,8 @@ class FolderReader:
     def pools(self) -> list[str]:
         return pools_of(self._history.entries())
 
-    def most_cores(self) -> int:
-        """The highest `cores.total` at the end of any minute."""
+    def most_cores(self) -> Callable[[], int]:
+        """Works out the highest `cores.total` at the end of any minute. It can be called after leaving."""
         return self._history.most_cores()
 
     def windows(self, start: int, end: int, length: int) -> Iterator[Window]:

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 
 import polars as pl
@@ -37,13 +37,13 @@ class History:
             add_changes(total, decode_changes(stored))
         return {series: entered for series, (_, _, entered) in total.items()}
 
-    def most_cores(self) -> int:
+    def most_cores(self) -> Callable[[], int]:
         series = [f"cores.{state}" for state in CORE_STATES]
         rows = self._minutes.scan().filter(pl.col("series").is_in(series))
         totals = (
             rows.group_by("minute").agg(pl.sum("net")).sort("minute").select(pl.col("net").cum_sum().max())
         )
-        return max(0, totals.collect().item() or 0)
+        return lambda: max(0, totals.collect().item() or 0)
 
     def windows(self, start: int, end: int, length: int) -> Iterator[Window]:
         entries = self.entries()
