@@ -16,7 +16,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from streamperf.formats.sge import HEADER, format_line
+from streamperf.formats.writers.accounting import HEADER, accounting_lines
+from streamperf.formats.writers.columns import AttemptColumns
 from streamperf.model.records import AttemptRecord
 
 OURS = [sys.executable, "-m", "streamperf", "qacct"]
@@ -33,7 +34,7 @@ class Run(NamedTuple):
 
 
 def generate(path: Path, lines: int) -> None:
-    rng = random.Random(1)
+    rng, records = random.Random(1), []
     with path.open("w") as file:
         file.write(HEADER)
         for number in range(1, lines + 1):
@@ -60,7 +61,10 @@ def generate(path: Path, lines: int) -> None:
                 usage=usage | {"ru_minflt": rng.randrange(10**5)},
                 attrs=attrs | {"queue": "all.q", "name": "run.sh", "category": "-l h_rt=36000"},
             )
-            file.write(format_line(record))
+            records.append(record)
+            if len(records) == 50_000 or number == lines:
+                file.write(accounting_lines(AttemptColumns(records)).decode())
+                records = []
 
 
 def measure(command: list[object], folder: Path) -> Run:

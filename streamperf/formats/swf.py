@@ -2,8 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from datetime import UTC, datetime
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from xxhash import xxh32_hexdigest
@@ -19,11 +18,9 @@ from streamperf.formats.workload import (
     events_of,
     job_id,
     parse_numbers,
-    values_of,
 )
 from streamperf.model.events import Event, NodeStatus
 from streamperf.model.limits import MAX_FUTURE_SECONDS
-from streamperf.model.records import AttemptRecord
 
 SWF_FIELDS = (*FIELDS[:16], "PrecedingJob", "ThinkTime")
 
@@ -46,55 +43,6 @@ def recognise(head: Sequence[str]) -> bool:
 def read(lines: Iterable[str], options: ReadOptions) -> Iterator[Row | Problem]:
     trace = _Trace(options)
     return read_table(lines, options, trace.read_row, trace.read_comment)
-
-
-def write(records: Callable[[], Iterable[AttemptRecord]], cores: int = 0) -> Iterator[str]:
-    """The lines of a whole file, for a machine of `cores` if that is known.
-
-    `records` is called twice, and gives the same records each time, in order of submit time.
-    SWF has no names, so a column that holds any is numbered from 1, in order of appearance.
-    """
-    rows, first, last = 0, 0, 0
-    numbering: dict[int, dict[str, int]] = {column: {} for column in NAME_ATTRS}
-    for rows, record in enumerate(records(), 1):
-        values = values_of(rows, record)
-        first = int(values[1]) if rows == 1 else min(first, int(values[1]))
-        last = max(last, int(values[1] + max(values[2], 0) + max(values[3], 0)))
-        for column, numbers in numbering.items():
-            if (name := str(values[column])) not in ("", str(UNKNOWN)):
-                numbers.setdefault(name, len(numbers) + 1)
-    for column, numbers in numbering.items():
-        if all(map(_WHOLE.fullmatch, numbers)):
-            numbering[column] = {name: int(name) for name in numbers}
-
-    yield _header(rows, first, last, cores)
-    for row_id, record in enumerate(records(), 1):
-        values = values_of(row_id, record)
-        values[1] = round(values[1] - first, 6)
-        names = [numbering[column].get(str(values[column]), UNKNOWN) for column in NAME_ATTRS]
-        yield " ".join(map(str, [*values[:11], *names, UNKNOWN, UNKNOWN])) + "\n"
-
-
-def _header(rows: int, first: int, last: int, cores: int) -> str:
-    fields = {
-        "Version": "2.2",
-        "Conversion": "streamperf",
-        "MaxJobs": rows,
-        "MaxRecords": rows,
-        "Preemption": "No",
-        "UnixStartTime": first,
-        "TimeZoneString": "UTC",
-        "StartTime": _date(first),
-        "EndTime": _date(last),
-        **({"MaxProcs": cores} if cores else {}),
-        "Note": "the fields are " + " ".join(SWF_FIELDS),
-    }
-    return "".join(f"; {key}: {value}\n" for key, value in fields.items())
-
-
-def _date(seconds: int) -> str:
-    latest = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
-    return datetime.fromtimestamp(max(0, min(seconds, latest)), UTC).strftime("%a %b %d %H:%M:%S UTC %Y")
 
 
 class _Trace:

@@ -3,7 +3,6 @@
 A value that the events cannot give back exactly, such as a negative wait, travels in `attrs.gwf`.
 """
 
-import math
 import re
 import time
 from collections.abc import Sequence
@@ -16,7 +15,6 @@ from streamperf.formats.reading import CheckedRow, ReadOptions, Row
 from streamperf.model.codec import encode_msgpack
 from streamperf.model.events import Event, JobEnd, JobSubmit, Status, WorkCheckout, WorkDeliver, WorkDone
 from streamperf.model.limits import MAX_CORES, MAX_INT, MAX_NAME_BYTES
-from streamperf.model.records import AttemptRecord
 
 FIELDS = (
     *("JobID", "SubmitTime", "WaitTime", "RunTime", "NProcs", "AverageCPUTimeUsed", "UsedMemory"),
@@ -32,8 +30,6 @@ NAME_ATTRS = {11: "owner", 12: "group", 13: "executable", 14: "queue", 15: "part
 # The statuses of a job that ran in pieces: to be continued, last and completed, last and failed.
 PIECES = (2, 3, 4)
 
-_POSITION = {name: position for position, name in enumerate(FIELDS)}
-_STATUS_CODE = {"finished": 1, "failed": 0, "lost": 0, "canceled": 5}
 _STATUS: dict[float, Status] = {1: "finished", 0: "failed", 5: "canceled", 3: "finished", 4: "failed"}
 _LATEST_TIME = 2**40
 _LARGEST = 10**18
@@ -45,70 +41,6 @@ _REMEMBERED_JOBS = 50_000
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _IN_RANGE = msgspec.Meta(ge=-_LARGEST, le=_LARGEST)
 _decode_numbers = msgspec.json.Decoder(list[Annotated[int, _IN_RANGE] | Annotated[float, _IN_RANGE]]).decode
-
-
-def submit_time(record: AttemptRecord) -> int:
-    """When the record's work was queued, or else the first moment known of it."""
-    if "gwf" in record.attrs and "SubmitTime" in record.attrs["gwf"]:
-        return int(record.attrs["gwf"]["SubmitTime"])
-    if record.queued is not None:
-        return record.queued
-    if record.checkout is not None:
-        return record.checkout
-    return max(0, record.end - (record.wallclock or 0))
-
-
-def values_of(row_id: int, record: AttemptRecord) -> list[Any]:
-    """The 29 values of a record's row. Its text may still hold white space."""
-    attrs = record.attrs
-    get = attrs.get
-    queued, checkout, cores, usage = record.queued, record.checkout, record.cores, record.usage
-    cpu, memory = None, record.max_mem_usage
-    if usage:
-        cpu = usage.get("cpu")
-        if cpu is None and ("ru_utime" in usage or "ru_stime" in usage):
-            cpu = usage.get("ru_utime", 0) + usage.get("ru_stime", 0)
-        if memory is None and usage.get("ru_maxrss"):
-            memory = round(usage["ru_maxrss"] * KILOBYTE)
-    status = _STATUS_CODE[record.status]
-    if status == 1 and record.exit_status is None and record.attempt is not None:
-        status = UNKNOWN
-    site = get("site", UNKNOWN)
-    values = [
-        row_id,
-        submit_time(record),
-        UNKNOWN if queued is None or checkout is None or checkout < queued else checkout - queued,
-        UNKNOWN if record.wallclock is None else record.wallclock,
-        UNKNOWN if cores is None else cores,
-        UNKNOWN if cpu is None else _mean_seconds(cpu, cores),
-        UNKNOWN if memory is None else _mean_kilobytes(memory, cores),
-        get("req_cores", UNKNOWN),
-        math.ceil(get("req_time", UNKNOWN)),
-        _mean_kilobytes(attrs["req_memory"], get("req_cores") or cores) if "req_memory" in attrs else UNKNOWN,
-        status,
-        get("owner", UNKNOWN),
-        get("group", UNKNOWN),
-        get("executable", UNKNOWN),
-        get("queue", UNKNOWN),
-        get("partition", UNKNOWN),
-        site,
-        site,
-        "BoT" if record.bag else "UNITARY",
-        record.job if record.bag else UNKNOWN,
-        UNKNOWN,
-        UNKNOWN,
-        _resource_list(record.resources) if record.resources else UNKNOWN,
-        UNKNOWN,
-        UNKNOWN,
-        UNKNOWN,
-        UNKNOWN,
-        get("vo", UNKNOWN),
-        get("project", UNKNOWN),
-    ]
-    if "gwf" in attrs:
-        for name, value in attrs["gwf"].items():
-            values[_POSITION[name]] = value
-    return values
 
 
 def job_id(source: str, number: float, content: object) -> str:
@@ -302,13 +234,6 @@ def _mean_kilobytes(total_bytes: float, cores: int | None) -> int:
 
 def _mean_seconds(total: float, cores: int | None) -> float:
     return _plain(round(total / (cores or 1), 3))
-
-
-def _resource_list(resources: dict[str, float]) -> str:
-    return ",".join(
-        f"{name.replace(',', '_').replace(':', '_')}:{_plain(amount)}"
-        for name, amount in sorted(resources.items())
-    )
 
 
 def _plain(number: float) -> float:

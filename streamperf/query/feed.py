@@ -13,7 +13,6 @@ from streamperf.kafka.connection import BrokerUnreachable, explaining_silence, o
 from streamperf.kafka.records import RECORDS_AT_ONCE, read_to_end
 from streamperf.kafka.topics import partition_counts
 from streamperf.settings import Settings
-from streamperf.sink.topic_id import topic_id
 
 # A partition's number, and some of its records.
 Fetched = tuple[int, list[ConsumerRecord]]

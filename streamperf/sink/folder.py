@@ -39,32 +39,33 @@ _SPARE_ROOM = 256 * 1024
 class Folder:
     """The one writer of a folder. Entering takes its lock, and finishes what a crash left undone."""
 
-    def __init__(self, path: str | os.PathLike[str], alive: Callable[[], None] = lambda: None) -> None:
-        """`alive` is called often during anything that takes long."""
+    def __init__(
+        self, path: str | os.PathLike[str], alive: Callable[[], None] = lambda: None, checking: bool = True
+    ) -> None:
+        """`alive` is called often during an upgrade. Without `checking`, entering does not look at the text files."""
         self.path = Path(path)
         self._alive = alive
+        self._checking = checking
 
     def __enter__(self) -> Self:
         with ExitStack() as stack, self._explained():
             self.path.mkdir(parents=True, exist_ok=True)
             self._refuse_foreign_files()
             self._lease = stack.enter_context(Lease(self.path, self._alive))
-            self._db = self._lease.db
+            self.db = self._lease.db
             self._swept = -_SWEEP_SECONDS
-            self._begin()
+            if self._checking:
+                self.commit([], {})
             self._resources = stack.pop_all()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self._resources.close()
 
-    def _begin(self) -> None:
-        self.commit([], {})
-
     @property
     def state(self) -> FolderState:
         with database.explained(self.path):
-            return database.load_state(self._db)
+            return database.load_state(self.db)
 
     def commit(
         self,
@@ -87,8 +88,8 @@ class Folder:
                     self._finish(opened, self._stage(opened, entries, offsets, marks or {}))
             if time.monotonic() - self._swept > _SWEEP_SECONDS:
                 self._swept = time.monotonic()
-                segments.files_in_use(self._db, self.path)
-                segments.sweep(self._db, self.path)
+                segments.files_in_use(self.db, self.path)
+                segments.sweep(self.db, self.path)
 
     def reserve_commit(self) -> bool:
         """Whether the next commit can start at once. If so, no backup or rotation can get in before it."""
@@ -96,8 +97,8 @@ class Folder:
 
     @contextmanager
     def changing(self) -> Iterator[FolderState]:
-        """A transaction that changes only the state."""
-        with self._writing(), database.transaction(self._db) as state:
+        """A transaction that adds no lines."""
+        with self._writing(), database.transaction(self.db) as state:
             yield state
 
     def follow(self, origin: Origin) -> None:
@@ -113,7 +114,8 @@ class Folder:
             holds = "the results of `run --in-process`"
         if state.entries:
             raise StreamperfError(
-                f"{self.path} holds {holds}. Check --broker and --cluster, or give this cluster a new --out."
+                f"{self.path} holds {holds}. Check --broker and --cluster. If they are right, "
+                "give this cluster a new --out, or empty this one with `streamperf rebuild`."
             )
         with self.changing() as state:
             state.origin, state.offsets, state.marks, state.gaps = origin, {}, {}, []
@@ -132,19 +134,19 @@ class Folder:
         offsets: Mapping[int, int],
         marks: Mapping[int, int],
     ) -> list[Append]:
-        with database.transaction(self._db) as state:
+        with database.transaction(self.db) as state:
             state.offsets |= offsets
             state.marks |= marks
             state.diverged -= marks.keys()
             state.written_at = time.time()
-            texts = BatchWriter(self._db, self.path, state).store(entries)
+            texts = BatchWriter(self.db, self.path, state).store(entries)
             return self._plan(opened, dict.fromkeys(FILES, b"") | texts, state)
 
     def _plan(self, opened: OpenFiles, texts: Mapping[str, bytes], state: FolderState) -> list[Append]:
         planned = (files.plan_append(opened[name], name, text, HEADERS[name]) for name, text in texts.items())
         appends = [append for append in planned if append.text]
         self._require_room(sum(len(append.text) for append in appends) * _ROOM_PER_BYTE)
-        self._db.executemany("INSERT INTO staged VALUES (?, ?, ?, ?)", appends)
+        self.db.executemany("INSERT INTO staged VALUES (?, ?, ?, ?)", appends)
         state.ends |= {append.name: append.end for append in appends}
         return appends
 
@@ -154,7 +156,7 @@ class Folder:
         for append in appends:
             self._sync(opened[append.name], append)
         if appends:
-            with database.transaction(self._db) as state:
+            with database.transaction(self.db) as state:
                 self._unstage()
                 # Rotation may have emptied a file just before the append.
                 state.ends |= {append.name: files.end_of(opened[append.name]) for append in appends}
@@ -172,7 +174,7 @@ class Folder:
                     f"{self.path / name} has lines that {DATABASE} does not know, so going on could write them "
                     f"twice. Was only {DATABASE} restored? {rewrite_advice(self.path)}"
                 )
-            with database.transaction(self._db) as state:
+            with database.transaction(self.db) as state:
                 state.ends[name] = found
                 if not grown and found.size:
                     self._note_altered(state, name)
@@ -190,16 +192,16 @@ class Folder:
             files.sync_path(self.path)
 
     def _unstage(self) -> None:
-        self._db.execute("DELETE FROM staged WHERE true")
+        self.db.execute("DELETE FROM staged WHERE true")
 
     def _recover(self) -> None:
-        staged = [Append(*row) for row in self._db.execute("SELECT * FROM staged")]
+        staged = [Append(*row) for row in self.db.execute("SELECT * FROM staged")]
         if not staged:
             return
         settled = [(append, files.settle(self.path, append)) for append in staged]
         files.sync_path(self.path)
         with self._open_files() as opened:
-            with database.transaction(self._db) as state:
+            with database.transaction(self.db) as state:
                 self._unstage()
                 texts = {}
                 for append, rest in settled:

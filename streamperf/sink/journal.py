@@ -21,6 +21,15 @@ class Batch:
     entries: list[JournalEntry] = field(default_factory=list)
     # Only of the partitions that moved.
     offsets: dict[int, int] = field(default_factory=dict)
+    marks: dict[int, int] = field(default_factory=dict)
+
+
+class Diverged(StreamperfError):
+    """The folder has read entries of this partition that Kafka no longer has, or lacks some."""
+
+    def __init__(self, partition: int, how: str) -> None:
+        super().__init__(f"{how}: Kafka has lost records, or was restored.")
+        self.partition = partition
 
 
 class JournalReader:
@@ -29,25 +38,31 @@ class JournalReader:
         self._partitions = [TopicPartition(topic, number) for number in range(partitions)]
         consumer.assign(self._partitions)
 
+    async def starts(self) -> dict[int, int]:
+        starts = await self._consumer.beginning_offsets(self._partitions)
+        return {partition.partition: start for partition, start in starts.items()}
+
     async def gaps(self, state: FolderState) -> list[Gap]:
         """What retention has deleted that the folder still needs."""
-        starts = await self._consumer.beginning_offsets(self._partitions)
-        ends = await self._consumer.end_offsets(self._partitions)
+        starts, ends = await self.starts(), await self._consumer.end_offsets(self._partitions)
         gaps = []
-        for partition in self._partitions:
-            offset = state.offsets.get(partition.partition, 0)
+        for number, partition in enumerate(self._partitions):
+            offset = state.offsets.get(number, 0)
+            read = f"the folder has read {partition.topic} partition {number} up to offset {offset}"
             if offset > ends[partition]:
-                raise StreamperfError(
-                    f"the folder has read {partition.topic} partition {partition.partition} up to offset "
-                    f"{offset}, but it now ends at {ends[partition]}: Kafka has lost records, or was restored. "
-                    "Restore a backup of the folder that is no newer than Kafka's data, or give a new --out."
-                )
-            if offset < starts[partition]:
-                gaps.append(Gap(partition.partition, offset, starts[partition]))
+                raise Diverged(number, f"{read}, but it now ends at {ends[partition]}")
+            # Only the chain of marks could show that the right Kafka is back.
+            if number in state.diverged and state.marks.get(number, -1) < 0:
+                raise Diverged(number, f"{read}, but it has since been shorter")
+            if offset < starts[number]:
+                gaps.append(Gap(number, offset, starts[number]))
         return gaps
 
     def seek(self, state: FolderState) -> None:
         self._offsets = {p.partition: state.offsets.get(p.partition, 0) for p in self._partitions}
+        self._marks = {
+            number: state.marks.get(number, -1 if at else 0) for number, at in self._offsets.items()
+        }
         self._joiners = {number: Joiner() for number in self._offsets}
         self._held: dict[int, list[JournalEntry]] = {}
         self._after_gap = {gap.partition for gap in state.gaps if gap.end == self._offsets[gap.partition]}
@@ -66,6 +81,8 @@ class JournalReader:
                 if entries := self._add(record):
                     batch.entries += entries
                     batch.offsets[record.partition] = record.offset + 1
+                    if record.key is None:
+                        batch.marks[record.partition] = self._marks[record.partition]
         for partition in self._partitions:
             # The position is past transaction markers and aborted records too, so it reaches the log's end.
             position, number = await self._consumer.position(partition), partition.partition
@@ -83,7 +100,7 @@ class JournalReader:
             entries.append(_decode(Joiner().add(record.value or b"") or b"", record))
         elif (whole := joiner.add(record.value or b"")) is not None:
             try:
-                entries.append(_decode(whole, record))
+                entries.append(self._chained(_decode(whole, record), record))
             except _Unreadable:
                 # Retention can delete the first pieces of an entry and leave the last.
                 if record.partition not in self._after_gap:
@@ -93,6 +110,16 @@ class JournalReader:
             self._held[record.partition] = entries
             return []
         return entries
+
+    def _chained(self, entry: JournalEntry, record: ConsumerRecord) -> JournalEntry:
+        last = self._marks[record.partition]
+        if last != entry.follows and min(last, entry.follows) >= 0:
+            place = f"{record.topic} partition {record.partition}, offset {record.offset}"
+            raise Diverged(
+                record.partition, f"the entry at {place} does not follow the last that the folder has"
+            )
+        self._marks[record.partition] = entry.mark
+        return entry
 
 
 class _Unreadable(StreamperfError):
@@ -107,5 +134,5 @@ def _decode(value: bytes, last: ConsumerRecord) -> JournalEntry:
     except StreamperfError as error:
         raise _Unreadable(
             f"{last.topic} partition {last.partition}, offset {last.offset}: {error}. Only streamperf may write "
-            "to this topic. To go on, delete its records up to that one, and start the sink with --accept-gaps."
+            "to this topic. To go on, delete its records up to that one, and run `streamperf rebuild`."
         ) from None

@@ -12,21 +12,18 @@ def problems_of(state: FolderState, folder: Path, with_files: bool = True) -> li
     if state.rebuilding:
         message = "The folder is being filled from Kafka, so these books are incomplete"
         found.append(Problem("rebuilding", message, "Keep the sink running until it has finished."))
-    if state.gaps:
-        message = "Kafka's retention deleted records before the sink read them, so these books are incomplete"
+    if lost := sum(gap.end - gap.start for gap in state.gaps):
+        message = f"Retention deleted {lost:,} journal records before the sink read them, so these books are incomplete"
         found.append(Problem("journal_lost", message, rebuild_advice(folder)))
     if state.diverged:
         message = "Kafka no longer has what the sink had read from it, so these books are out of date"
         found.append(Problem("journal_diverged", message, rebuild_advice(folder)))
     if state.forgotten:
         message = (
-            "The folder was filled from a Kafka that had forgotten old jobs, so these books are incomplete"
+            "The folder was filled from a Kafka that may lack old jobs, so these books may be incomplete"
         )
-        found.append(
-            Problem(
-                "jobs_forgotten", message, "Restore the folder from a backup, or import those jobs again."
-            )
-        )
+        advice = "Restore a backup. Or import those jobs again, and start the sink once with --accept-gaps."
+        found.append(Problem("jobs_forgotten", message, advice))
     if with_files and state.altered:
         message = (
             f"{' and '.join(state.altered)} changed behind the sink's back, so lines may be missing or double"

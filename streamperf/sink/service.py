@@ -6,7 +6,7 @@ import logging
 import socket
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError
@@ -15,20 +15,25 @@ from streamperf.errors import StreamperfError
 from streamperf.health import Vitals
 from streamperf.kafka.connection import BrokerUnreachable, ConnectionFailure, open_consumer, open_producer
 from streamperf.kafka.stopping import FAREWELL_SECONDS, run_until_stopped
+from streamperf.kafka.topic_ids import topic_ids
 from streamperf.kafka.topics import ensure_topics
 from streamperf.model.codec import encode_msgpack
+from streamperf.model.journal import JournalEntry
 from streamperf.settings import Settings
-from streamperf.sink.database import CannotWrite, Gap, Origin
+from streamperf.sink import rebuild
+from streamperf.sink.database import CannotWrite, Gap, Origin, rebuild_advice
 from streamperf.sink.files import COMMIT_LOCK
 from streamperf.sink.folder import Folder
-from streamperf.sink.journal import Batch, JournalReader
+from streamperf.sink.journal import BATCH_BYTES, Batch, Diverged, JournalReader
+from streamperf.sink.problems import problems_of
 from streamperf.sink.progress import PROGRESS_VERSION, REPORT_INTERVAL, SinkProgress
-from streamperf.sink.topic_id import topic_id
+from streamperf.state.books import open_books
 
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 1.0
 _REQUEST_SECONDS = 10
+_DELTA_BYTES = 40
 # A backup or a rotation takes the commit lock for less than this.
 _LONG_PAUSE_SECONDS = 5.0
 
@@ -40,8 +45,8 @@ async def run_sink(
     # A batch is a great many small objects and no cycles, which the collector would scan again and again.
     gc.set_threshold(100_000, 10, 100)
     vitals = Vitals(settings.stall_timeout)
-    with Folder(out) as folder:
-        vitals.start(health)
+    vitals.start(health)
+    with Folder(out, vitals.beat) as folder:
         # A commit never awaits, so it is never cut short.
         await run_until_stopped(Sink(settings, folder, vitals, accept_gaps).run(), asyncio.Event())
 
@@ -103,6 +108,20 @@ class Sink:
 
     async def _follow(self, reader: JournalReader) -> None:
         await self._check_origin()
+        try:
+            await self._catch_up(reader)
+        except Diverged as error:
+            with self._folder.changing() as self._written:
+                self._written.diverged.add(error.partition)
+            raise StreamperfError(f"{error} {rebuild_advice(self._folder.path)}") from None
+
+    async def _catch_up(self, reader: JournalReader) -> None:
+        state = self._folder.state
+        if state.rebuilding or (not state.entries and await reader.gaps(state)):
+            await self._refill(await reader.starts())
+        elif state.forgotten and self._accept_gaps:
+            with self._folder.changing() as state:
+                state.forgotten = False
         if gaps := await reader.gaps(self._folder.state):
             self._skip(gaps)
         reader.seek(self._folder.state)
@@ -116,8 +135,57 @@ class Sink:
             await self._report(at_once=bool(batch.offsets))
             batch = await reader.read(REPORT_INTERVAL)
 
+    async def _refill(self, starts: dict[int, int]) -> None:
+        """The journal no longer starts at the beginning, so take the books from the workers' own state."""
+        log.info(
+            "filling %s from Kafka's state and archive, once a worker has run",
+            self._folder.path,
+        )
+        rebuild.start_refill(self._folder)
+        self._written = self._folder.state
+        filling = asyncio.create_task(self._restate(starts))
+        try:
+            while not (await asyncio.wait([filling], timeout=REPORT_INTERVAL))[0]:
+                self._vitals.beat()
+                await self._report()
+        finally:
+            filling.cancel()
+            await asyncio.wait([filling])
+        filling.result()
+
+    async def _restate(self, starts: dict[int, int]) -> None:
+        async with open_books(self._settings) as books:
+            for number, start in starts.items():
+                snapshot = await books.snapshot(number, upgraded=True)
+                entries: list[JournalEntry] = []
+                size = 0
+                async for entry in snapshot.restate():
+                    entries.append(entry)
+                    size += (
+                        sum(map(len, entry.attempts))
+                        + sum(map(len, entry.jobs))
+                        + _DELTA_BYTES * len(entry.deltas)
+                    )
+                    if size > BATCH_BYTES:
+                        rebuild.refill(self._folder, entries)
+                        entries, size = [], 0
+                rebuild.refill(self._folder, entries)
+                with self._folder.changing() as state:
+                    # What retention had taken after the snapshot's offset is only markers and importers' rejects.
+                    state.offsets[number], state.marks[number] = (
+                        max(start, snapshot.journal_offset),
+                        snapshot.mark,
+                    )
+                    state.forgotten |= snapshot.forgot
+                log.info(
+                    "%d of %d partitions are in, with %s jobs", number + 1, len(starts), f"{state.jobs:,}"
+                )
+        with closing(rebuild.write_files(self._folder)) as steps:
+            for _ in steps:
+                await asyncio.sleep(0)
+
     async def _check_origin(self) -> None:
-        identity = await topic_id(self._producer.client, self._settings.topic("journal"))
+        [identity] = (await topic_ids(self._producer.client, [self._settings.topic("journal")])).values()
         try:
             self._folder.follow(Origin(self._settings.cluster, identity))
         except StreamperfError:
@@ -129,8 +197,8 @@ class Sink:
         loss = f"retention deleted part of {self._settings.topic('journal')} before this folder had it ({places})"
         if not self._accept_gaps:
             raise StreamperfError(
-                f"{loss}. Use a folder or a backup that has read further. To go on here, with those lines "
-                "missing and the counter history off by what they held, start the sink with --accept-gaps."
+                f"{loss}. {rebuild_advice(self._folder.path)} To go on as it is, with those lines missing and "
+                "the counter history off by what they held, start the sink with --accept-gaps."
             )
         log.warning("%s; going on without it", loss)
         self._folder.skip(gaps)
@@ -148,7 +216,7 @@ class Sink:
                 await asyncio.sleep(0.05)
                 continue
             try:
-                self._folder.commit(batch.entries, batch.offsets)
+                self._folder.commit(batch.entries, batch.offsets, batch.marks)
             except CannotWrite as error:
                 if batch.offsets.items() <= self._folder.state.offsets.items():
                     batch = Batch()
@@ -179,11 +247,12 @@ class Sink:
                 await self._publish(error, stopped=True)
 
     async def _publish(self, error: str, stopped: bool) -> None:
+        folder = _encodable(str(self._folder.path.absolute()))
         progress = SinkProgress(
             v=PROGRESS_VERSION,
             id=self._written.id,
             host=socket.gethostname(),
-            folder=str(self._folder.path.absolute()).encode(errors="replace").decode(),
+            folder=folder,
             time=time.time(),
             stopped=stopped,
             offsets=self._written.offsets,
@@ -191,8 +260,13 @@ class Sink:
             jobs=self._written.jobs,
             rejected=self._written.rejected,
             corrected_lines=self._written.corrected,
-            error=error.encode(errors="replace").decode(),
+            error=_encodable(error),
+            problems=problems_of(self._written, Path(folder)),
         )
         await self._producer.send_and_wait(
             self._settings.topic("sinks"), encode_msgpack(progress), progress.id.encode(), partition=0
         )
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()

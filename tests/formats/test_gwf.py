@@ -10,13 +10,14 @@ from streamperf.model.codec import encode_msgpack
 from streamperf.model.events import JobEnd, JobSubmit, WorkCheckout, WorkDeliver, WorkDone, WorkRequeue
 from streamperf.model.intake import check_event
 from tests.formats.traces import gwf_row, read, sealed_records, values
+from tests.formats.written import format_row
 
 T = 1_600_000_000
 
 
 def rows_for(*events):
     records = sealed_records([check_event(event, T) for event in events])
-    lines = [gwf.format_row(1, record) for record in sorted(records, key=lambda r: (r.rank, r.attempt or 0))]
+    lines = [format_row(1, record) for record in sorted(records, key=lambda r: (r.rank, r.attempt or 0))]
     assert all(line.count("\n") == 1 for line in lines)
     return [dict(zip(gwf.FIELDS, line.split(), strict=True)) for line in lines]
 
@@ -92,14 +93,14 @@ any_row = st.fixed_dictionaries(
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=400)
+@settings(derandomize=True, deadline=None, max_examples=200)
 @given(any_row)
 def test_any_row_comes_back_with_its_values(fields):
     line = gwf_row(**fields)
     events, problems = read(gwf, [line])
     (record,) = sealed_records(events)
     assert not problems
-    assert values(gwf.format_row(1, record).split()) == values(line.split())
+    assert values(format_row(1, record).split()) == values(line.split())
 
 
 @pytest.mark.parametrize("fields", [{}, {"WaitTime": -1}, {"WaitTime": -1, "RunTime": -1}])

@@ -2,9 +2,9 @@ import pytest
 
 from streamperf.formats import gwf, swf
 from streamperf.formats.reading import UnreadableFile
-from streamperf.formats.workload import submit_time
 from streamperf.model.events import JobEvent, JobSubmit, NodeStatus
 from tests.formats.traces import SWF_HEADER, gwf_row, read, sealed_records, swf_row
+from tests.formats.written import format_row, swf_text
 
 T = 1_600_000_000
 
@@ -92,7 +92,7 @@ def test_a_late_header_line_adds_to_the_header():
 def test_the_pieces_of_a_job_are_its_attempts():
     pieces = [swf_row(1, 10, run=20, status=2), swf_row(1, 50, run=30, status=4)]
     events, _ = read(swf, [*SWF_HEADER, *pieces])
-    rows = sorted(gwf.format_row(1, record).split()[1:11] for record in sealed_records(events))
+    rows = sorted(format_row(1, record).split()[1:11] for record in sealed_records(events))
     assert len({event.job for event in events if isinstance(event, JobEvent)}) == 1
     assert [(row[0], row[1], row[2], row[9]) for row in rows] == [
         (str(T + 10), "5", "20", "2"),
@@ -140,8 +140,8 @@ def test_an_export_has_relative_times_and_numbers_for_names():
         gwf_row(JobID=8, SubmitTime=T + at, UserID=user, GroupID=40)
         for at, user in enumerate(["bo", "1", "bo", -1])
     ]
-    records = sorted(sealed_records(read(gwf, lines)[0]), key=submit_time)
-    written = "".join(swf.write(lambda: records, cores=16)).splitlines()
+    records = sorted(sealed_records(read(gwf, lines)[0]), key=lambda r: r.queued or r.checkout)
+    written = swf_text(records, cores=16).splitlines()
     assert {f"; UnixStartTime: {T}", "; MaxJobs: 4", "; MaxProcs: 16"} < set(written)
     assert written[-4:] == [
         f"{at + 1} {at} 5 100 2 -1 -1 -1 -1 -1 1 {user} 40 -1 -1 -1 -1 -1"

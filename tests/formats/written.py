@@ -12,9 +12,5 @@ def format_row(row_id, record):
     return gwf.gwf_rows(AttemptColumns([record]), row_id).decode()
 
 
-def gwf_rows(records):
-    return gwf.gwf_rows(AttemptColumns(records), 1).decode().splitlines()
-
-
 def swf_text(records, cores=0):
     return b"".join(swf.swf_file(lambda: [AttemptColumns(records)], cores)).decode()

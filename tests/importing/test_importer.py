@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamperf.errors import StreamperfError
-from streamperf.formats import gwf
+from streamperf.formats.writers.gwf import HEADER as GWF_HEADER
 from streamperf.importing import streams
 from streamperf.importing.importer import Importer
 from streamperf.importing.options import ImportOptions
@@ -165,7 +165,7 @@ def test_an_abandoned_import_stops_reading(tmp_path):
     wait_for(lambda: not reader.is_alive())
 
 
-SAMPLES = {"swf": TRACE, "gwf": (gwf.HEADER + gwf_row() + "\n").encode(), "events": EVENT * 2}
+SAMPLES = {"swf": TRACE, "gwf": (GWF_HEADER + gwf_row() + "\n").encode(), "events": EVENT * 2}
 NASTY = [
     b"",
     b" ",

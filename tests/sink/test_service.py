@@ -164,7 +164,7 @@ async def test_what_the_sink_cannot_follow_stops_it_with_the_reason(settings, tm
     assert "partition 0, offset 0" in str(await refusal(settings, tmp_path))
     await delete_before(settings, 1)
     with Folder(tmp_path) as folder:
-        folder.commit([], {0: 1})
+        folder.commit([JournalEntry()], {0: 1})
     assert isinstance(await refusal(settings, tmp_path), NewerFormat)
     with Folder(tmp_path) as folder:
         folder.commit([], {0: 99})

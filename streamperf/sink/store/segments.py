@@ -76,16 +76,22 @@ class Table:
     def scan(self, segments: Sequence[Segment] | None = None) -> pl.LazyFrame:
         """The live rows of these segments, or of all."""
         segments = self.segments if segments is None else segments
-        paths = [self._path(segment) for segment in segments if segment.file]
-        inline = [self._data(segment) for segment in segments if not segment.file]
+        dead = {segment: self._dead(segment) for segment in segments}
+        # A revised row keeps its serial in a later segment, so it is dead in its own alone.
         scans = [
-            pl.scan_parquet(sources, schema=self.layout.schema, glob=False, hive_partitioning=False)
-            for sources in (paths, inline)
-            if sources
+            self._scan([segment]).filter(~pl.col("serial").is_in(pl.Series(serials).implode()))
+            for segment, serials in dead.items()
+            if serials
         ]
-        rows = pl.concat(scans) if scans else pl.LazyFrame(schema=self.layout.schema)
-        dead = [serial for segment in segments for serial in self._dead(segment)]
-        return rows.filter(~pl.col("serial").is_in(pl.Series(dead).implode())) if dead else rows
+        for in_file in (True, False):
+            if whole := [s for s in segments if not dead[s] and bool(s.file) == in_file]:
+                scans.append(self._scan(whole))
+        return pl.concat(scans) if scans else pl.LazyFrame(schema=self.layout.schema)
+
+    def _scan(self, segments: Sequence[Segment]) -> pl.LazyFrame:
+        """Either all are files, or none is."""
+        sources = list(map(self._path, segments)) if segments[0].file else list(map(self._data, segments))
+        return pl.scan_parquet(sources, schema=self.layout.schema, glob=False, hive_partitioning=False)
 
     def find(self, condition: pl.Expr, segments: Sequence[Segment]) -> pl.DataFrame:
         """The live rows that meet a condition on narrow columns, with the `segment` of each."""
@@ -127,12 +133,12 @@ class Table:
         touched = {segment for segment, _ in rows}
         for segment in [segment for segment in self.segments if segment.id in touched]:
             if len(self._dead(segment)) > segment.rows * DEAD_SHARE:
-                rest = self.scan([segment]).collect()
-                self._drop(segment)
-                if rest.estimated_size() < FILE_BYTES / 2:
-                    self.add(rest)
-                else:
-                    self._write(rest, as_file=True)
+                self.rewrite(segment, self.scan([segment]).collect())
+
+    def rewrite(self, segment: Segment, rows: pl.DataFrame) -> None:
+        """No other segment changes."""
+        self._drop(segment)
+        self._write(rows, as_file=segment.file is not None)
 
     def _replace(self, old: Sequence[Segment], rows: pl.DataFrame, as_file: bool) -> None:
         if old:

@@ -15,6 +15,7 @@ from streamperf.errors import InvalidEvent
 from streamperf.formats import sge
 from streamperf.formats.reading import CheckedRow, Problem, ReadOptions, Row
 from streamperf.formats.sge.record import FIELDS, is_skipped, parse_line
+from streamperf.formats.writers.accounting import HEADER
 from streamperf.importing.checking import check_events
 from streamperf.model.codec import encode_msgpack
 from streamperf.model.events import WorkCheckout
@@ -216,7 +217,7 @@ def test_a_bad_line_is_located_and_its_neighbours_go_on():
 
 
 def test_it_is_recognised_from_any_record_or_the_header_alone():
-    assert all(map(sge.recognise, (["Accounting", line()], [json_line()], sge.HEADER.splitlines())))
+    assert all(map(sge.recognise, (["Accounting", line()], [json_line()], HEADER.splitlines())))
     others = ([], ["# JobID SubmitTime"], ['{"type": "job.submit", "job": "1", "time": 1}'], ["a:b|c:d"])
     assert not any(map(sge.recognise, others))
 

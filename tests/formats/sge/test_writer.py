@@ -4,12 +4,13 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from streamperf.formats.sge import HEADER, format_line
 from streamperf.formats.sge.record import parse_line
+from streamperf.formats.writers.accounting import HEADER
 from streamperf.model.attrs import Usage
 from streamperf.model.limits import MAX_INT
 from streamperf.model.records import AttemptRecord
 from tests.formats.sge.lines import T
+from tests.formats.written import format_line
 
 TEXT_ATTRS = (
     *("queue", "hostname", "group", "owner", "name", "job_number", "account"),
