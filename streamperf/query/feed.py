@@ -11,6 +11,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from streamperf.errors import StreamperfError
 from streamperf.kafka.connection import BrokerUnreachable, explaining_silence, open_admin, open_consumer
 from streamperf.kafka.records import RECORDS_AT_ONCE, read_to_end
+from streamperf.kafka.topic_ids import topic_ids
 from streamperf.kafka.topics import partition_counts
 from streamperf.settings import Settings
 
@@ -39,7 +40,8 @@ class Feed:
         return {place.partition: end for place, end in ends.items()}
 
     async def topic_id(self) -> str:
-        return await asyncio.wait_for(topic_id(self._consumer._client, self._places[0].topic), self._patience)
+        topic: str = self._places[0].topic
+        return (await asyncio.wait_for(topic_ids(self._consumer._client, [topic]), self._patience))[topic]
 
     async def backlog(self, last: int = 0) -> AsyncIterator[Fetched]:
         """The records that exist now: all, or those at the `last` offsets of each partition."""
