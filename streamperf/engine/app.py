@@ -277,7 +277,7 @@ class Engine:
         shares = [share for shard in self._joins() if self._may_work(shard) and (share := shard.idle_share())]
         if shares:
             value = encode_msgpack(Shares(shares=shares))
-            await self._resources.producer.send_and_wait(self._settings.topic("partials"), value)
+            await self._resources.presence.send("partials", value)
 
     def _places(self, shard: Shard) -> list[tuple[str, TP]]:
         return [(name, TP(self._settings.topic(name), shard.number)) for name in shard.inputs]

@@ -30,6 +30,7 @@ class Presence:
 
     def __init__(self, settings: Settings, producer: AIOKafkaProducer) -> None:
         self._topic = settings.topic("workers")
+        self._settings = settings
         self._producer = producer
         identity = os.environ.setdefault(_ID, uuid.uuid4().hex)
         self.note = WorkerNote(id=identity, name=f"{socket.gethostname()}:{os.getpid()}")
@@ -64,6 +65,10 @@ class Presence:
         if abs(skew - former) > 10 * TOLERANCE:
             log.warning("this machine's clock is %+.0f s from the broker's, so the broker's is used", skew)
             await self.announce()
+
+    async def send(self, name: str, value: bytes) -> None:
+        """One record outside any transaction, stamped with the broker's time."""
+        await self._producer.send_and_wait(self._settings.topic(name), value, timestamp_ms=int(self.now() * 1000))
 
     async def sign_off(self, failure: BaseException | None) -> None:
         self.note.stopped, self.note.damaged = True, isinstance(failure, DamagedBooks)

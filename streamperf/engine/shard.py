@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from typing import ClassVar, NamedTuple
 
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.structs import OffsetAndMetadata
 
 from streamperf.core.outputs import Message
@@ -27,8 +27,6 @@ class Resources(NamedTuple):
     settings: Settings
     partitions: int
     presence: Presence
-    # For records that need no transaction.
-    producer: AIOKafkaProducer
     archive: ArchiveReader
     # For asking what topics hold, open transactions included. It reads nothing.
     inspector: AIOKafkaConsumer

@@ -75,7 +75,7 @@ class SumShard(Shard):
             self._published_at, self._unpublished = now, False
             present = self._encode(self._rollup.present(now, self._resources.partitions, self._rate(now)))
             self._idle_interval = min(max(PRESENT_INTERVAL, len(present) / IDLE_BYTES), LONGEST_INTERVAL)
-            await self._resources.producer.send_and_wait(self._settings.topic("counters"), present)
+            await self._resources.presence.send("counters", present)
         windows = self._rollup.close_windows(as_of - self._settings.grace)
         if windows or (self._uncommitted and abs(now - self._committed_at) >= COMMIT_INTERVAL):
             await self._commit(windows)

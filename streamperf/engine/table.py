@@ -37,6 +37,7 @@ class ShardStore(memory.Store[int, Shard]):
         kind, resources = self.table.kind, self.table.resources
         began = time.monotonic()
         writer = await Writer.fence(resources.settings, f"{kind.changelog_name}-{changelog.partition}")
+        writer.now = resources.presence.now
         shard = kind(resources, changelog.partition, writer)
         shard.fenced_at = began
         await shard.survey()

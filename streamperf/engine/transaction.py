@@ -1,7 +1,8 @@
 """Writing one partition's checkpoints, each whole or not at all."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Mapping
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
@@ -21,17 +22,21 @@ PATIENCE = 30
 # The longest that a broker allows by default.
 MAX_TRANSACTION_SECONDS = 900
 BATCH_BYTES = 512_000
+_NO_HEADERS: list[tuple[str, bytes]] = []
 
 
 class Writer:
     """The only producer that may write under one transactional id. After any error it must be thrown away."""
 
     _deadline: asyncio.Timeout
+    # What stamps the records. Retention goes by the stamps, and a broker refuses those that are far ahead.
+    now: Callable[[], float]
 
     def __init__(self, settings: Settings, producer: AIOKafkaProducer, closing: AsyncExitStack) -> None:
         self._settings = settings
         self._producer = producer
         self._closing = closing
+        self.now = time.time
         _send_commits_once(producer)
 
     @classmethod
@@ -66,14 +71,18 @@ class Writer:
         Every send is awaited, because aiokafka would commit a transaction in which one had failed.
         """
         offsets: list[int] = []
-        batch = self._producer.create_batch()
+        batch, count, now = self._producer.create_batch(), 0, int(self.now() * 1000)
+        # The batch's own `append` would double the cost of this one, which is compiled.
+        append = batch._builder.append
         for key, value in messages:
-            if batch.append(timestamp=None, key=key, value=value) is None:
-                offsets += await self._send(topic, partition, batch)
-                batch = self._producer.create_batch()
-                batch.append(timestamp=None, key=key, value=value)
-        if batch.record_count():
-            offsets += await self._send(topic, partition, batch)
+            if append(count, now, key, value, _NO_HEADERS) is None:
+                offsets += await self._send(topic, partition, batch, count)
+                batch, count = self._producer.create_batch(), 0
+                append = batch._builder.append
+                append(count, now, key, value, _NO_HEADERS)
+            count += 1
+        if count:
+            offsets += await self._send(topic, partition, batch, count)
         return offsets
 
     async def add_offsets(self, offsets: Mapping[TopicPartition, OffsetAndMetadata]) -> None:
@@ -83,13 +92,14 @@ class Writer:
     async def commit(self) -> None:
         await self._producer.commit_transaction()
 
-    async def _send(self, topic: str, partition: int, batch: BatchBuilder) -> range:
+    async def _send(self, topic: str, partition: int, batch: BatchBuilder, count: int) -> range:
+        batch._relative_offset = count
         sent = await (
             await self._producer.send_batch(batch, self._settings.topic(topic), partition=partition)
         )
         if not self._deadline.expired():
             self._deadline.reschedule(asyncio.get_running_loop().time() + PATIENCE)
-        return range(sent.offset, sent.offset + batch.record_count())
+        return range(sent.offset, sent.offset + count)
 
 
 def _send_commits_once(producer: AIOKafkaProducer) -> None:

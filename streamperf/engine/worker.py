@@ -102,7 +102,6 @@ async def _connect(settings: Settings, vitals: Vitals, clients: contextlib.Async
         settings=settings,
         partitions=partitions,
         presence=presence,
-        producer=producer,
         archive=await clients.enter_async_context(open_archive(settings)),
         inspector=await clients.enter_async_context(
             open_consumer(settings, isolation_level="read_uncommitted")

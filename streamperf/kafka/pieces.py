@@ -12,8 +12,8 @@ from streamperf.model.limits import MAX_VALUE_BYTES
 _LAST, _MORE, _NUMBERED = b"\x00", b"\x01", b"\xc1"
 
 
-def _cut(value: bytes) -> list[bytes]:
-    return [value[at : at + MAX_VALUE_BYTES] for at in range(0, len(value) or 1, MAX_VALUE_BYTES)]
+def _cut(value: bytes) -> list[memoryview]:
+    return [memoryview(value)[at : at + MAX_VALUE_BYTES] for at in range(0, len(value) or 1, MAX_VALUE_BYTES)]
 
 
 def split(value: bytes) -> list[bytes]:
@@ -23,7 +23,7 @@ def split(value: bytes) -> list[bytes]:
 
 def split_keyed(key: bytes, value: bytes) -> dict[bytes, bytes]:
     """The records of a large value in a table. Its own key comes last."""
-    pieces = dict(zip(piece_keys(key, len(value)), _cut(value), strict=True))
+    pieces = dict(zip(piece_keys(key, len(value)), map(bytes, _cut(value)), strict=True))
     return pieces | {key: _NUMBERED + len(pieces).to_bytes(4)}
 
 
