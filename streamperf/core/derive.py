@@ -3,7 +3,7 @@
 from streamperf.core import attempts, join, perf
 from streamperf.core.facts import ALL_PARTS, unfinished
 from streamperf.core.outputs import Outputs
-from streamperf.core.plain import derive_plain
+from streamperf.core.plain import derive_lone, derive_plain
 from streamperf.core.state import RULES, UNBORN, Job, Task, Touched, Work
 from streamperf.core.steps import CounterSteps
 from streamperf.model.limits import MAX_VALUE_BYTES
@@ -19,6 +19,12 @@ def derive_job(job: Job, touched: Touched, steps: CounterSteps, outputs: Outputs
 
     `touched` gains the parts that news of the whole job reaches. Only the latest job with an id has rows.
     """
+    is_lone = job.workunits == 1 == len(job.tasks) and job.end is not None and job.life is UNBORN
+    if is_lone and (record := derive_lone(job, steps, outputs)) is not None:
+        job.stale, job.rules = 0, RULES
+        touched[job.first_task] = job.tasks[job.first_task].works
+        return record
+
     if job.stale == ALL_PARTS or job.rules < RULES:
         for name, task in job.tasks.items():
             touched[name] = task.works

@@ -1,10 +1,12 @@
 """Filing each event of a job under its identity. Nothing is derived here."""
 
 from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
 from streamperf.core import bounds
+from streamperf.core.bounds import UNWEIGHED
 from streamperf.core.conflicts import MAX_OVERRULED, arbitrate, is_repeat
 from streamperf.core.state import Attempt, Beats, Job, Task, Touched, Work
 from streamperf.model import events as ev
@@ -44,11 +46,70 @@ _NEWS: _Outcome = (True, None)
 _REPEAT: _Outcome = (False, None)
 
 
+def file_usual(events: Sequence[Any], jobs: dict[str, Job], news: dict[str, Touched]) -> Iterator[int]:
+    """File the events that plainly go on the usual way, and yield the position of each other one in its turn.
+
+    The usual ones are a workunit's first checkout and then its deliver. Each type
+    has its own lines here, because the interpreter adapts a line to the one type that it has seen.
+    """
+    for position, event in enumerate(events):
+        kind = type(event)
+        if kind is ev.WorkCheckout:
+            job = jobs.get(key := event.job)
+            if (
+                job is None
+                or event.time > job.horizon
+                or job.events >= UNWEIGHED
+                or job.earlier
+                or job.weight
+            ):
+                yield position
+                continue
+            task, rank = job.tasks.get(name := event.task), event.rank
+            if task is None:
+                task = _add_task(job, name)
+            if (work := task.works.get(rank)) is None:
+                work = _add_work(job, name, task, rank, news)
+            elif work.attempts:
+                yield position
+                continue
+            work.attempts.append(Attempt(0, 0, event.attempt, event))
+        elif kind is ev.WorkDeliver:
+            job = jobs.get(key := event.job)
+            if (
+                job is None
+                or event.time > job.horizon
+                or job.events >= UNWEIGHED
+                or job.earlier
+                or job.weight
+                or (task := job.tasks.get(name := event.task)) is None
+                or (work := task.works.get(rank := event.rank)) is None
+                or not work.attempts
+                or (attempt := work.attempts[-1]).number != event.attempt
+                or attempt.deliver is not None
+                or attempt.checkout is None
+                or event.time - attempt.checkout.time > MAX_ATTEMPT_SECONDS
+            ):
+                yield position
+                continue
+            attempt.deliver = event
+        else:
+            yield position
+            continue
+        job.events += 1
+        if (touched := news.get(key)) is None:
+            news[key] = {name: {rank: work}}
+        elif (works := touched.get(name)) is None:
+            touched[name] = {rank: work}
+        else:
+            works[rank] = work
+
+
 def file_event(job: Job, event: Any, news: dict[str, Touched]) -> Refusal | None:
     """Keep `event` in `job`. Unless it is a repeat, note in `news` what must be derived again."""
     level, slot = _SLOTS[type(event)]
     key = job.alias or job.id
-    large = job.events >= bounds.UNWEIGHED or (slot == "submit" and len(event.tasks) >= bounds.UNWEIGHED)
+    large = job.events >= UNWEIGHED or (slot == "submit" and len(event.tasks) >= UNWEIGHED)
     if (large or job.weight) and (refusal := bounds.refuse(job, event)):
         news.setdefault(key, {})
         return refusal
@@ -64,38 +125,15 @@ def file_event(job: Job, event: Any, news: dict[str, Touched]) -> Refusal | None
         return _file_for_task(job, task, slot, event, news)
     work = task.works.get(event.rank)
     if work is None:
-        if job.workunits == 1:
-            _touch_lone_workunit(job, news.setdefault(key, {}))
-        elif not job.workunits:
-            job.first_task = event.task
-        work = task.works[event.rank] = Work()
-        job.workunits += 1
+        work = _add_work(job, event.task, task, event.rank, news)
 
     if level == _WORK:
         is_news, refusal = (
             _file_measure(job, work, event) if slot == "measures" else _file(job, work, work, slot, event)
         )
     else:
-        attempts = work.attempts
-        if not attempts:
-            attempts.append(attempt := Attempt(0, 0, event.attempt))
-        elif (attempt := attempts[-1]).number != event.attempt:
-            attempt = _attempt(job, work, event.attempt)
-        # First the usual way: a checkout, and then its deliver.
-        checkout, usual = attempt.checkout, attempt.deliver is None and not job.weight
-        is_news, refusal = True, None
-        if usual and slot == "checkout" and checkout is None:
-            attempt.checkout = event
-            job.events += 1
-        elif (
-            usual
-            and slot == "deliver"
-            and checkout is not None
-            and event.time - checkout.time <= MAX_ATTEMPT_SECONDS
-        ):
-            attempt.deliver = event
-            job.events += 1
-        elif slot == "beats":
+        attempt = _attempt(job, work, event.attempt)
+        if slot == "beats":
             is_news, refusal = _file_beat(job, attempt, event.time)
         elif slot == "pauses":
             is_news, refusal = _file_pause(job, attempt, event)
@@ -158,6 +196,12 @@ def _contest(job: Job, owner: Job | Task | Work, incumbent: Any, event: Any) -> 
 
 def _file_for_job(job: Job, slot: str, event: Any, news: dict[str, Touched]) -> Refusal | None:
     former = getattr(job, slot)
+    if former is None and not (job.weight or job.billed or (slot == "submit" and event.tasks)):
+        setattr(job, slot, event)
+        job.events += 1
+        job.stale = ALL_PARTS if slot == "submit" else job.stale or UNFINISHED_PARTS
+        news.setdefault(job.alias or job.id, {})
+        return None
     is_news, refusal = _file(job, job, job, slot, event)
     if not is_news:
         return None
@@ -230,6 +274,19 @@ def _touch_lone_workunit(job: Job, touched: Touched) -> None:
 def _add_task(job: Job, name: str) -> Task:
     task = job.tasks[name] = Task(job.dropped.pop(name, 0) if job.dropped else 0)
     return task
+
+
+def _add_work(job: Job, name: str, task: Task, rank: int, news: dict[str, Touched]) -> Work:
+    count = job.workunits
+    if count == 0:
+        job.first_task = name
+    elif count == 1 and job.billed:
+        _touch_lone_workunit(job, news.setdefault(job.alias or job.id, {}))
+    if not task.named:
+        task.named = True
+    job.workunits = count + 1
+    work = task.works[rank] = Work()
+    return work
 
 
 def _attempt(job: Job, work: Work, number: int) -> Attempt:

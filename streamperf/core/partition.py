@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 
-from streamperf.core.facts import file_event
+from streamperf.core.facts import file_event, file_usual
 from streamperf.core.fleet import Fleet
 from streamperf.core.generations import Generations
 from streamperf.core.jobs import Jobs, Waits
@@ -67,7 +67,8 @@ class Partition:
         reused: dict[int, JobEvent] = {}
         of_fleet: dict[int, FleetEvent] = {}
         decoded = store.decoded
-        for position, event in enumerate(events):
+        for position in file_usual(events, decoded, news):
+            event = events[position]
             if not isinstance(event, JobEvent):
                 of_fleet[position] = event
                 continue

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from msgspec.structs import astuple
 
 from streamperf.core.attempts import deliver_status
-from streamperf.core.join import has_sizes, job_queued, tally_of
+from streamperf.core.join import has_sizes, tally_of
 from streamperf.core.state import NARROW, Attempt, Job, Span, Task, Work
 from streamperf.model.events import Status, WorkCheckout, WorkDeliver
 from streamperf.model.records import (
@@ -102,10 +102,6 @@ def task_record(job: Job, name: str, task: Task, stats: TaskPerf) -> TaskPerfRec
 def job_record(
     job: Job, built: Built | None = None, *, with_tasks: bool = True, with_works: bool = True
 ) -> JobPerf:
-    start, end, status = job.life.start, job.life.end, job.life.status
-    assert end is not None and status is not None
-    queued = job_queued(job)
-    attrs = job_attrs(job)
     task_stats, work_stats = {}, {}
     for name in sorted(job.tasks) if with_tasks else ():
         task, task_id = job.tasks[name], f"{job.id}_{name}"
@@ -113,15 +109,34 @@ def job_record(
         task_stats[task_id] = stats or task_perf(task)
         for rank in sorted(task.works) if with_works else ():
             work_stats[f"{task_id}_{rank}"] = at_hand.get(rank) or work_perf(task.works[rank])
+    record = job_head(
+        job, task_stats, work_stats, _first_attrs(job.tasks[min(job.tasks)] if job.tasks else None)
+    )
+    record.truncated = not (with_tasks and with_works)
+    return record
+
+
+def job_head(
+    job: Job,
+    task_stats: dict[str, TaskPerf],
+    work_stats: dict[str, WorkPerf],
+    first_attrs: dict[str, Any] | None,
+) -> JobPerf:
+    """A job's record around its parts. `first_attrs` are those of its first attempt."""
+    life, submit = job.life, job.submit
+    assert life.end is not None and life.status is not None
+    queued = job.first_queued if submit is None else submit.time
+    attrs = None if submit is None else submit.attrs
+    attrs = (attrs if first_attrs is None else _merged(first_attrs, attrs)) or {}
     return JobPerf(
         v=RECORD_VERSION,
         id=job.id,
         job=job.id,
         queued=floor(queued or 0.0),
-        start=floor(start or 0.0),
-        end=floor(end),
-        resp=_elapsed(queued, end),
-        status=status,
+        start=floor(life.start or 0.0),
+        end=floor(life.end),
+        resp=_elapsed(queued, life.end),
+        status=life.status,
         owner=str(attrs.get("owner", "")),
         attrs=attrs,
         tasks=len(job.tasks),
@@ -129,7 +144,6 @@ def job_record(
         task_stats=task_stats,
         work_stats=work_stats,
         revision=0,
-        truncated=not (with_tasks and with_works),
         generation=job.generation,
     )
 
@@ -210,11 +224,14 @@ def job_attrs(job: Job) -> dict[str, Any]:
 
 
 def _shared_attrs(job: Job, task: Task | None) -> dict[str, Any]:
-    attempts = None
-    if task is not None and task.works:
-        attempts = task.works[task.tally.lowest if task.tally else min(task.works)].attempts
-    own = own_attrs(attempts[0]) if attempts else None
-    return _merged(own, job.submit.attrs if job.submit else None) or {}
+    return _merged(_first_attrs(task), job.submit.attrs if job.submit else None) or {}
+
+
+def _first_attrs(task: Task | None) -> dict[str, Any] | None:
+    if task is None or not task.works:
+        return None
+    attempts = task.works[task.tally.lowest if task.tally else min(task.works)].attempts
+    return own_attrs(attempts[0]) if attempts else None
 
 
 def _expects_more(job: Job, task: Task) -> bool:

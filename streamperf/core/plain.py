@@ -8,7 +8,7 @@ from streamperf.core.outputs import Outputs
 from streamperf.core.state import Hold, Job, Life, Task, Work
 from streamperf.core.steps import CounterSteps
 from streamperf.model.counters import GPU_PARTS
-from streamperf.model.records import WorkPerf
+from streamperf.model.records import JobPerf, TaskPerf, WorkPerf
 
 
 def derive_plain(
@@ -96,3 +96,33 @@ def derive_plain(
     task.first_queued, task.first_start = first_queued, first_start
     task.parts_ended += ended
     return others
+
+
+def derive_lone(job: Job, steps: CounterSteps, outputs: Outputs) -> JobPerf | None:
+    """Derive a new job that has its end and one plain workunit, and return its record. Else change nothing."""
+    name, submit, closing = job.first_task, job.submit, job.end
+    task = job.tasks[name]
+    if closing is None or task.ready is not None or task.end is not None or task.listed:
+        return None
+    works: dict[int, WorkPerf] = {}
+    if (submit is not None and submit.held) or derive_plain(
+        job, name, task, task.works, works, steps, outputs
+    ):
+        return None
+    ((rank, work),) = works.items()
+    task.life = life = task.works[rank].life
+    queued = life.queued if submit is None else submit.time
+    job.life = Life(None, queued, life.start, closing.time, closing.status or life.status)
+    job.parts_ended, job.first_queued, job.first_start = 1, life.queued, life.start
+    steps.add_life("tasks", life)
+    steps.add_life("jobs", job.life)
+
+    stats = TaskPerf(
+        work.queued, work.checkout, work.end, work.resp, work.size_infile, work.out_infile, work.status
+    )
+    task_id = f"{job.id}_{name}"
+    record = perf.job_head(job, {task_id: stats}, {f"{task_id}_{rank}": work}, work.attrs)
+    if outputs.tables:
+        outputs.put_row("task-perf", (job.id, name), task, perf.task_record(job, name, task, stats))
+        outputs.put_row("job-perf", (job.id,), job, record)
+    return record

@@ -20,6 +20,8 @@ _Move = tuple[str, str | None, str | None, str | None, int]
 _Grip = tuple[str | None, str | None, int, int, int, int]
 # The pool, the queue, the cores, the GPUs and the status.
 _Run = tuple[str | None, str | None, int, int, str | None]
+# The times of three stages: queued, running and ended.
+_Stages = tuple[list[float], list[float], list[float]]
 # A minute, how many steps fall in it, and the time that they leave of it: whole seconds, and microseconds over.
 _Cell = tuple[int, int, int, int]
 # Larger steps are always summed, so that those which cancel do so before their area can overflow.
@@ -34,9 +36,8 @@ class CounterSteps:
         self._holds: defaultdict[_Grip, list[float]] = defaultdict(list)
         self._steps: defaultdict[Effect, list[float]] = defaultdict(list)
         # When workunits of one attempt were queued, took what the key says, and let go of it to end with its status.
-        self.runs: defaultdict[_Run, tuple[list[float], list[float], list[float]]] = defaultdict(
-            lambda: ([], [], [])
-        )
+        self.runs: defaultdict[_Run, _Stages] = defaultdict(lambda: ([], [], []))
+        self._lives: defaultdict[tuple[str, str | None], _Stages] = defaultdict(lambda: ([], [], []))
 
     def count_job(self, job: Job, sign: int) -> None:
         """Add (1) or take back (-1) all that was last derived for a job."""
@@ -60,6 +61,15 @@ class CounterSteps:
                 return self._walk(group, queue, new, 2 if start is None else 3, 1)
         self._walk(group, queue, old, 0, -1)
         return self._walk(group, queue, new, 0, 1)
+
+    def add_life(self, group: str, life: Life) -> None:
+        """Count a new job or task that was queued, started and has ended, and was never configuring."""
+        queued, start, end = life.queued or 0.0, life.start or 0.0, life.end or 0.0
+        waits, starts, ends = self._lives[group, life.status]
+        start = start if start > queued else queued
+        waits.append(queued)
+        starts.append(start)
+        ends.append(end if end > start else start)
 
     def change_work(self, work: Work, life: Life, queue: str | None, retries: tuple[Retry, ...]) -> None:
         """Move a workunit from what it has to what is given."""
@@ -99,7 +109,7 @@ class CounterSteps:
                 for series, amount, entries in effects:
                     if amount or entries:
                         sources[series].append((cells, amount, entries))
-        for steps in (self._moves, self._holds, self._steps, self.runs):
+        for steps in (self._moves, self._holds, self._steps, self._lives, self.runs):
             steps.clear()
         deltas: list[DeltaRow] = []
         for series, parts in sources.items():
@@ -115,6 +125,10 @@ class CounterSteps:
             yield _move("work", queue, None, "queued", 1), waits
             yield _move("work", queue, "queued", "running", 1) + _grip(pool, queue, cores, gpus, 1, 1), starts
             yield _move("work", queue, "running", status, 1) + _grip(pool, queue, cores, gpus, -1, 0), ends
+        for (group, status), (waits, starts, ends) in self._lives.items():
+            yield _move(group, None, None, "queued", 1), waits
+            yield _move(group, None, "queued", "running", 1), starts
+            yield _move(group, None, "running", status, 1), ends
         for effect, times in self._steps.items():
             yield [effect], times
 

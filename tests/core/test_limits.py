@@ -1,6 +1,6 @@
 import pytest
 
-from streamperf.core import bounds, jobs
+from streamperf.core import bounds, facts, jobs
 from streamperf.model.codec import ENCODERS, encode_json
 from streamperf.model.intake import decode_events
 from streamperf.model.limits import MAX_INT, MAX_VALUE_BYTES
@@ -21,7 +21,7 @@ def sealed(encoding, *events):
 )
 def test_a_full_job_refuses_new_parts_by_name_and_still_takes_news(rig, monkeypatch, kind, field, what):
     monkeypatch.setattr(bounds, "MAX_WORKUNITS", 3)
-    monkeypatch.setattr(bounds, "UNWEIGHED", 2)
+    monkeypatch.setattr(facts, "UNWEIGHED", 2)
     rig.send(*(event(kind, **{field: number}) for number in range(4)))
     rig.send(*ran())
     rig.wait(GRACE)

@@ -9,7 +9,7 @@ import msgpack
 import pytest
 from msgspec.structs import replace
 
-from streamperf.core import derive
+from streamperf.core import derive, partition
 from streamperf.core.jobs import Waits
 from streamperf.core.jobstore import read_jobs
 from streamperf.core.partition import Partition
@@ -158,6 +158,8 @@ def test_the_short_way_for_plain_workunits_gives_the_same_bytes_as_the_full_rule
 
     expected = play()
     monkeypatch.setattr(derive, "derive_plain", lambda job, name, task, works, *_: works)
+    monkeypatch.setattr(derive, "derive_lone", lambda *_: None)
+    monkeypatch.setattr(partition, "file_usual", lambda events, *_: range(len(events)))
     assert play() == expected
 
 
