@@ -1,26 +1,25 @@
 """Journal entries into the store, and which lines each one adds to the files."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
-from itertools import compress
+from collections.abc import Sequence
+from itertools import starmap
 from pathlib import Path
 
 import polars as pl
 
 from streamperf.formats.writers import accounting, gwf
-from streamperf.formats.writers.columns import AttemptColumns
-from streamperf.model.codec import encode_json
-from streamperf.model.journal import JournalEntry
+from streamperf.model.codec import decode_record, encode_json
+from streamperf.model.journal import AttemptKey
 from streamperf.model.records import AttemptRecord, JobPerf
 from streamperf.sink.database import FolderState
-from streamperf.sink.files import ACCOUNTING, GWF, PERF, REJECTED, json_lines
+from streamperf.sink.files import ACCOUNTING, FILES, GWF, PERF, REJECTED, json_lines
+from streamperf.sink.prepared import Prepared
 from streamperf.sink.store import revisions
-from streamperf.sink.store.attempts import ATTEMPTS, stored_rows
-from streamperf.sink.store.history import MINUTES, add_minutes, minute_rows
-from streamperf.sink.store.jobs import JOBS, job_rows
-from streamperf.sink.store.records import decode_all
+from streamperf.sink.store.attempts import ATTEMPTS
+from streamperf.sink.store.history import MINUTES, add_minutes
+from streamperf.sink.store.jobs import JOBS
 from streamperf.sink.store.revisions import KnownRows, StoredAttempt, StoredJob, part_of
-from streamperf.sink.store.segments import Table
+from streamperf.sink.store.segments import Layout, Table
 
 HEADERS = {PERF: b"", ACCOUNTING: accounting.HEADER.encode(), GWF: gwf.HEADER.encode(), REJECTED: b""}
 
@@ -36,93 +35,75 @@ class BatchWriter:
         self._db = db
         self._state = state
         self._attempts, self._jobs, self._minutes = (Table(db, folder, t) for t in (ATTEMPTS, JOBS, MINUTES))
-        # The serials of this batch's records that get no lines.
-        self._unwritten: set[int] = set()
+        # The records that get no lines, by their serials within the batch.
+        self._unwritten: list[int] = []
 
-    def store(self, entries: Sequence[JournalEntry], restating: bool = False) -> dict[str, bytes]:
-        """Store the entries, and return the text that they add to each file.
-
-        When `restating`, every record is new whatever its revision, and there is no text.
-        """
+    def store(self, batch: Prepared, restating: bool = False) -> None:
+        """When `restating`, every record is new whatever its revision."""
         state = self._state
-        encoded = [data for entry in entries for data in entry.attempts]
-        encoded_jobs = [data for entry in entries for data in entry.jobs]
-        records, perfs = decode_all(encoded, AttemptRecord), decode_all(encoded_jobs, JobPerf)
-        columns = AttemptColumns(records)
-        serials = range(state.attempts + 1, state.attempts + 1 + len(records))
-        job_serials = range(state.jobs_seen + 1, state.jobs_seen + 1 + len(perfs))
-        last_attempts = list(_last_attempts(entries, state.attempts))
-        state.jobs += len(perfs)
-
-        revised: set[str] = set()
-        if not restating:
-            revised.update(job for entry in entries for job in entry.retracted)
-            revised.update(key[0] for entry in entries for key in entry.withdrawn)
-            revised.update(record.job for record in records if record.revision > 1)
-            revised.update(perf.job for perf in perfs if perf.revision > 1)
-        followed = self._follow(entries, revised, records, perfs) if revised else ([], [])
-
-        if records or followed[0]:
-            rows = stored_rows(columns, encoded, pl.int_range(serials.start, serials.stop, eager=True))
-            if revised:
-                rows = pl.concat([_without(rows, revised), revisions.attempt_table_rows(followed[0])])
-            self._attempts.add(rows)
-        if perfs:
-            rows = job_rows(perfs, encoded_jobs, job_serials, last_attempts)
-            if revised:
-                fields = [[getattr(job, name) for job in followed[1]] for name in StoredJob.__slots__[:4]]
-                rows = pl.concat([_without(rows, revised), job_rows(*fields)])
-            self._jobs.add(rows)
-        if deltas := [delta for entry in entries for delta in entry.deltas]:
-            add_minutes(self._db, self._minutes, minute_rows(deltas))
-        rejects = [reject for entry in entries for reject in entry.rejected]
-        for reject in rejects:
+        attempts = _joined(batch.attempts, ATTEMPTS).with_columns(pl.col("serial") + state.attempts)
+        jobs = _joined(batch.jobs, JOBS).with_columns(
+            pl.col("serial") + state.jobs_seen, pl.col("last_attempt") + state.attempts
+        )
+        state.jobs += batch.job_count
+        if batch.revised and not restating:
+            followed, perfs = self._follow(batch, attempts["job"].to_list(), jobs["job"].to_list())
+            others = ~pl.col("job").is_in(list(batch.revised))
+            attempts = pl.concat([attempts.filter(others), revisions.attempt_table_rows(followed)])
+            jobs = pl.concat([jobs.filter(others), revisions.job_table_rows(perfs)])
+        self._attempts.add(attempts)
+        self._jobs.add(jobs)
+        if batch.minutes:
+            add_minutes(self._db, self._minutes, pl.concat(batch.minutes))
+        for reject in (reject for entry in batch.entries for reject in entry.rejected):
             state.rejected[reject.kind] = state.rejected.get(reject.kind, 0) + 1
-        state.entries += len(entries)
-        state.attempts += len(records)
-        state.jobs_seen += len(perfs)
+        state.entries += len(batch.entries)
+        state.attempts += batch.attempt_count
+        state.jobs_seen += batch.job_count
 
-        texts = {REJECTED: json_lines(list(map(encode_json, rejects)))}
-        if not restating:
+    def texts(self, batch: Prepared) -> dict[str, bytes]:
+        """What the batch, now stored, adds to each file."""
+        lines, rows = [], []
+        for attempts, (fields, values) in zip(batch.attempts, batch.fields, strict=True):
+            with_line = attempts["attempt"].is_not_null()
             if self._unwritten:
-                columns = AttemptColumns(list(compress(records, (s not in self._unwritten for s in serials))))
-            texts = {
-                PERF: json_lines(list(map(encode_json, perfs))),
-                **attempt_lines(columns, state),
-                **texts,
-            }
-        return texts
+                written = ~attempts["serial"].is_in(self._unwritten)
+                with_line, values = with_line & written, values.filter(written)
+            lines.append(accounting.as_lines(fields.filter(with_line)))
+            rows.append(gwf.rows_of(values, self._state.gwf_rows + 1))
+            self._state.gwf_rows += values.height
+        rejects = [encode_json(reject) for entry in batch.entries for reject in entry.rejected]
+        texts = (batch.perf_lines, lines, rows, [json_lines(rejects)])
+        return dict(zip(FILES, map(b"".join, texts), strict=True))
 
     def _follow(
-        self,
-        entries: Sequence[JournalEntry],
-        ids: set[str],
-        records: list[AttemptRecord],
-        perfs: list[JobPerf],
+        self, batch: Prepared, attempts_jobs: list[str], perfs_jobs: list[str]
     ) -> tuple[list[StoredAttempt], list[StoredJob]]:
-        """Apply the entries to these jobs in order. Remove the rows that change, and return those to add."""
-        state = self._state
+        """Apply the entries to the revised jobs in order. Remove the rows that change, and return those to add."""
+        state, ids = self._state, batch.revised
         attempts = KnownRows(map(revisions.stored_attempt, revisions.rows_of_jobs(self._attempts, list(ids))))
         jobs = KnownRows(map(revisions.stored_job, revisions.rows_of_jobs(self._jobs, list(ids))))
         serial, job_serial = state.attempts, state.jobs_seen
-        new_records, new_perfs = iter(records), iter(perfs)
+        next_attempts, next_perfs = iter(attempts_jobs), iter(perfs_jobs)
         retracted: list[StoredAttempt] = []
-        for entry in entries:
+        for entry in batch.entries:
             for job in entry.retracted:
                 retracted += attempts.retract(job)
                 state.jobs -= len(jobs.retract(job))
-            for key in entry.withdrawn:
-                if known := attempts.take(key[0], key[1:4], *key[4:]):
+            for key in starmap(AttemptKey, entry.withdrawn):
+                if known := attempts.take(key.job, (key.task, key.rank, key.attempt), key.generation):
                     known.keep_lines()
                     known.withdrawn = True
-            for data, record in zip(entry.attempts, new_records, strict=False):
+            for data in entry.attempts:
                 serial += 1
-                if record.job in ids:
-                    self._add_attempt(attempts, StoredAttempt(record, data, serial))
-            for data, perf in zip(entry.jobs, new_perfs, strict=False):
+                if next(next_attempts) in ids:
+                    self._add_attempt(
+                        attempts, StoredAttempt(decode_record(data, AttemptRecord), data, serial)
+                    )
+            for data in entry.jobs:
                 job_serial += 1
-                if perf.job in ids:
-                    self._add_job(jobs, StoredJob(perf, data, job_serial, serial))
+                if next(next_perfs) in ids:
+                    self._add_job(jobs, StoredJob(decode_record(data, JobPerf), data, job_serial, serial))
         for attempt in retracted:
             attempt.keep_lines()
             attempt.withdrawn = True
@@ -143,7 +124,7 @@ class BatchWriter:
         if known.written_lost and record.status != "lost":
             known.written, known.written_lost = None, False
         else:
-            self._unwritten.add(new.serial)
+            self._unwritten.append(new.serial - self._state.attempts)
 
     def _add_job(self, jobs: KnownRows[StoredJob], new: StoredJob) -> None:
         if known := jobs.take(new.record.job, (), new.record.generation, below=new.record.revision):
@@ -158,19 +139,5 @@ class BatchWriter:
                 self._state.corrected[name] = self._state.corrected.get(name, 0) + sign * count
 
 
-def attempt_lines(columns: AttemptColumns, state: FolderState) -> dict[str, bytes]:
-    if not columns.height:
-        return {ACCOUNTING: b"", GWF: b""}
-    first = state.gwf_rows + 1
-    state.gwf_rows += columns.height
-    return {ACCOUNTING: accounting.accounting_lines(columns), GWF: gwf.gwf_rows(columns, first)}
-
-
-def _without(rows: pl.DataFrame, jobs: set[str]) -> pl.DataFrame:
-    return rows.filter(~pl.col("job").is_in(list(jobs)))
-
-
-def _last_attempts(entries: Sequence[JournalEntry], serial: int) -> Iterator[int]:
-    for entry in entries:
-        serial += len(entry.attempts)
-        yield from [serial] * len(entry.jobs)
+def _joined(parts: list[pl.DataFrame], layout: Layout) -> pl.DataFrame:
+    return pl.concat(parts) if parts else layout.schema.to_frame()

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
+from cramjam import lz4
 from xxhash import xxh3_64_intdigest
 
 log = logging.getLogger(__name__)
@@ -55,6 +56,14 @@ class Append(NamedTuple):
     start: int
     anchor: bytes
     text: bytes
+
+    def packed(self) -> tuple[str, int, bytes, bytes]:
+        """As a row of the table `staged`."""
+        return self.name, self.start, self.anchor, bytes(lz4.compress_block(self.text))
+
+    @classmethod
+    def unpacked(cls, row: tuple[str, int, bytes, bytes]) -> "Append":
+        return cls(*row[:3], bytes(lz4.decompress_block(row[3])))
 
     @property
     def end(self) -> "FileEnd":

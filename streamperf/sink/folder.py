@@ -23,6 +23,7 @@ from streamperf.sink.batch import HEADERS, BatchWriter
 from streamperf.sink.database import DATABASE, CannotWrite, FolderState, Gap, Origin, rebuild_advice
 from streamperf.sink.files import FILES, Append
 from streamperf.sink.lease import Lease
+from streamperf.sink.prepared import Prepared
 from streamperf.sink.problems import rewrite_advice
 from streamperf.sink.store import segments
 
@@ -31,7 +32,7 @@ log = logging.getLogger(__name__)
 OpenFiles = Mapping[str, FileIO]
 
 # A batch passes through SQLite's log and its database on the way to the files, and takes room in each.
-_ROOM_PER_BYTE = 5
+_ROOM_PER_BYTE = 3
 _SWEEP_SECONDS = 60.0
 _SPARE_ROOM = 256 * 1024
 
@@ -69,7 +70,7 @@ class Folder:
 
     def commit(
         self,
-        entries: Sequence[JournalEntry],
+        entries: Sequence[JournalEntry] | Prepared,
         offsets: Mapping[int, int],
         marks: Mapping[int, int] | None = None,
     ) -> None:
@@ -78,14 +79,19 @@ class Folder:
         After CannotWrite, `state` says whether the batch was taken. A taken batch is finished by the next
         commit. One with no entries does only that, and replaces files that were rotated away.
         """
+        batch = entries if isinstance(entries, Prepared) else Prepared(entries)
         with self._writing() as state:
             if state.rebuilding:
                 return
             self._recover()
             with self._open_files() as opened:
                 self._check_files(opened)
-                if entries or offsets or any(HEADERS[name] and not opened[name].tell() for name in FILES):
-                    self._finish(opened, self._stage(opened, entries, offsets, marks or {}))
+                if (
+                    batch.entries
+                    or offsets
+                    or any(HEADERS[name] and not opened[name].tell() for name in FILES)
+                ):
+                    self._finish(opened, self._stage(opened, batch, offsets, marks or {}))
             if time.monotonic() - self._swept > _SWEEP_SECONDS:
                 self._swept = time.monotonic()
                 segments.files_in_use(self.db, self.path)
@@ -130,7 +136,7 @@ class Folder:
     def _stage(
         self,
         opened: OpenFiles,
-        entries: Sequence[JournalEntry],
+        batch: Prepared,
         offsets: Mapping[int, int],
         marks: Mapping[int, int],
     ) -> list[Append]:
@@ -139,14 +145,15 @@ class Folder:
             state.marks |= marks
             state.diverged -= marks.keys()
             state.written_at = time.time()
-            texts = BatchWriter(self.db, self.path, state).store(entries)
-            return self._plan(opened, dict.fromkeys(FILES, b"") | texts, state)
+            writer = BatchWriter(self.db, self.path, state)
+            writer.store(batch)
+            return self._plan(opened, writer.texts(batch), state)
 
     def _plan(self, opened: OpenFiles, texts: Mapping[str, bytes], state: FolderState) -> list[Append]:
         planned = (files.plan_append(opened[name], name, text, HEADERS[name]) for name, text in texts.items())
         appends = [append for append in planned if append.text]
         self._require_room(sum(len(append.text) for append in appends) * _ROOM_PER_BYTE)
-        self.db.executemany("INSERT INTO staged VALUES (?, ?, ?, ?)", appends)
+        self.db.executemany("INSERT INTO staged VALUES (?, ?, ?, ?)", map(Append.packed, appends))
         state.ends |= {append.name: append.end for append in appends}
         return appends
 
@@ -195,7 +202,7 @@ class Folder:
         self.db.execute("DELETE FROM staged WHERE true")
 
     def _recover(self) -> None:
-        staged = [Append(*row) for row in self.db.execute("SELECT * FROM staged")]
+        staged = list(map(Append.unpacked, self.db.execute("SELECT * FROM staged")))
         if not staged:
             return
         settled = [(append, files.settle(self.path, append)) for append in staged]

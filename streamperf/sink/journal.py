@@ -13,7 +13,7 @@ from streamperf.sink.database import FolderState, Gap
 
 # A commit costs several syncs, so it is worth waiting a moment for more.
 LINGER = 0.2
-BATCH_BYTES = 8 * 2**20
+BATCH_BYTES = 6 * 2**20
 
 
 @dataclass
@@ -22,6 +22,7 @@ class Batch:
     # Only of the partitions that moved.
     offsets: dict[int, int] = field(default_factory=dict)
     marks: dict[int, int] = field(default_factory=dict)
+    size: int = 0
 
 
 class Diverged(StreamperfError):
@@ -71,13 +72,13 @@ class JournalReader:
 
     async def read(self, timeout: float) -> Batch:
         """The next entries, or none after `timeout` seconds."""
-        batch, size = Batch(), 0
+        batch = Batch()
         deadline = time.monotonic() + timeout
-        while size < BATCH_BYTES and (left := deadline - time.monotonic()) > 0:
+        while batch.size < BATCH_BYTES and (left := deadline - time.monotonic()) > 0:
             fetched = await self._consumer.getmany(timeout_ms=left * 1000, max_records=4)
             for record in (record for records in fetched.values() for record in records):
                 deadline = min(deadline, time.monotonic() + LINGER)
-                size += len(record.value or b"")
+                batch.size += len(record.value or b"")
                 if entries := self._add(record):
                     batch.entries += entries
                     batch.offsets[record.partition] = record.offset + 1

@@ -10,16 +10,18 @@ from uuid import uuid4
 import polars as pl
 
 from streamperf.errors import NewerFormat, StreamperfError
+from streamperf.formats.writers import accounting, gwf
 from streamperf.formats.writers.columns import AttemptColumns
 from streamperf.model.codec import encode_json
 from streamperf.model.journal import JournalEntry
 from streamperf.model.records import JobPerf
 from streamperf.sink import database, files
-from streamperf.sink.batch import HEADERS, BatchWriter, attempt_lines
+from streamperf.sink.batch import HEADERS, BatchWriter
 from streamperf.sink.database import FolderState
 from streamperf.sink.files import ACCOUNTING, DATABASE, FILES, GWF, PERF, REJECTED, RUNNING, SINK_LOCK, STORE
 from streamperf.sink.folder import Folder
 from streamperf.sink.lease import Locks
+from streamperf.sink.prepared import Prepared
 from streamperf.sink.store.attempts import ATTEMPTS, WRITTEN, standing
 from streamperf.sink.store.jobs import JOBS
 from streamperf.sink.store.ordered import OrderedAttempts
@@ -62,7 +64,7 @@ def start_refill(folder: Folder) -> None:
 
 def refill(folder: Folder, entries: Sequence[JournalEntry]) -> None:
     with folder.changing() as state:
-        BatchWriter(folder.db, folder.path, state).store(entries, restating=True)
+        BatchWriter(folder.db, folder.path, state).store(Prepared(entries, with_text=False), restating=True)
 
 
 def rewrite_files(path: Path, progress: Callable[[int, int], None]) -> Path:
@@ -112,7 +114,12 @@ def _texts(jobs: Table, attempts: Table, state: FolderState) -> Iterator[tuple[i
     for generation in jobs.scan().filter(later).select("generation").unique().collect().to_series().sort():
         yield _perf_lines(jobs.scan().filter(generation=generation))
     for records in OrderedAttempts(attempts):
-        yield len(records), attempt_lines(AttemptColumns(records), state)
+        columns, first = AttemptColumns(records), state.gwf_rows + 1
+        state.gwf_rows += len(records)
+        yield (
+            len(records),
+            {ACCOUNTING: accounting.accounting_lines(columns), GWF: gwf.gwf_rows(columns, first)},
+        )
 
 
 def _perf_lines(rows: pl.LazyFrame) -> tuple[int, dict[str, bytes]]:

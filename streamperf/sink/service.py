@@ -4,8 +4,9 @@ import asyncio
 import gc
 import logging
 import socket
+import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -24,7 +25,8 @@ from streamperf.sink import rebuild
 from streamperf.sink.database import CannotWrite, Gap, Origin, rebuild_advice
 from streamperf.sink.files import COMMIT_LOCK
 from streamperf.sink.folder import Folder
-from streamperf.sink.journal import BATCH_BYTES, Batch, Diverged, JournalReader
+from streamperf.sink.journal import BATCH_BYTES, LINGER, Batch, Diverged, JournalReader
+from streamperf.sink.prepared import Prepared
 from streamperf.sink.problems import problems_of
 from streamperf.sink.progress import PROGRESS_VERSION, REPORT_INTERVAL, SinkProgress
 from streamperf.state.books import open_books
@@ -34,6 +36,7 @@ log = logging.getLogger(__name__)
 _RETRY_SECONDS = 1.0
 _REQUEST_SECONDS = 10
 _DELTA_BYTES = 40
+_COMMIT_BYTES = 24 * 2**20
 # A backup or a rotation takes the commit lock for less than this.
 _LONG_PAUSE_SECONDS = 5.0
 
@@ -44,11 +47,34 @@ async def run_sink(
     """Run until SIGTERM or SIGINT."""
     # A batch is a great many small objects and no cycles, which the collector would scan again and again.
     gc.set_threshold(100_000, 10, 100)
+    # The committing thread needs the interpreter often and briefly.
+    sys.setswitchinterval(0.0005)
     vitals = Vitals(settings.stall_timeout)
     vitals.start(health)
     with Folder(out, vitals.beat) as folder:
-        # A commit never awaits, so it is never cut short.
         await run_until_stopped(Sink(settings, folder, vitals, accept_gaps).run(), asyncio.Event())
+
+
+class _Commit:
+    def __init__(self) -> None:
+        self.prepared, self.size = Prepared(), 0
+        self.offsets: dict[int, int] = {}
+        self.marks: dict[int, int] = {}
+
+    def add(self, batch: Batch) -> None:
+        self.prepared.add(batch.entries)
+        self.size += batch.size
+        self.offsets |= batch.offsets
+        self.marks |= batch.marks
+
+
+async def _in_thread(work: Callable[..., None], *arguments: object) -> None:
+    """A cancellation waits for it, so that it is never cut short."""
+    running = asyncio.get_running_loop().run_in_executor(None, work, *arguments)
+    try:
+        await asyncio.shield(running)
+    finally:
+        await asyncio.gather(running, return_exceptions=True)
 
 
 class Sink:
@@ -126,14 +152,26 @@ class Sink:
             self._skip(gaps)
         reader.seek(self._folder.state)
         log.info("writing cluster %s to %s", self._settings.cluster, self._folder.path)
-        batch = Batch()
-        while True:
-            if batch.offsets:
-                await self._check_origin()
-            await self._commit(batch)
-            # Having caught up is worth telling at once: `status --wait` is waiting for it.
-            await self._report(at_once=bool(batch.offsets))
-            batch = await reader.read(REPORT_INTERVAL)
+        await self._copy(reader)
+
+    async def _copy(self, reader: JournalReader) -> None:
+        """One commit runs in a thread, while the next is read and prepared."""
+        committing = asyncio.create_task(self._commit(_Commit()))
+        try:
+            while True:
+                commit = _Commit()
+                commit.add(batch := await reader.read(REPORT_INTERVAL))
+                # A sink that is behind makes large commits, which go straight into files of the store.
+                while batch.size >= BATCH_BYTES and commit.size < _COMMIT_BYTES:
+                    commit.add(batch := await reader.read(LINGER))
+                await committing
+                if commit.offsets:
+                    await self._check_origin()
+                committing = asyncio.create_task(self._commit(commit))
+                await asyncio.sleep(0)
+        finally:
+            committing.cancel()
+            await asyncio.gather(committing, return_exceptions=True)
 
     async def _refill(self, starts: dict[int, int]) -> None:
         """The journal no longer starts at the beginning, so take the books from the workers' own state."""
@@ -203,7 +241,7 @@ class Sink:
         log.warning("%s; going on without it", loss)
         self._folder.skip(gaps)
 
-    async def _commit(self, batch: Batch) -> None:
+    async def _commit(self, commit: _Commit) -> None:
         began = time.monotonic()
         while True:
             self._vitals.beat()
@@ -216,16 +254,18 @@ class Sink:
                 await asyncio.sleep(0.05)
                 continue
             try:
-                self._folder.commit(batch.entries, batch.offsets, batch.marks)
+                await _in_thread(self._folder.commit, commit.prepared, commit.offsets, commit.marks)
             except CannotWrite as error:
-                if batch.offsets.items() <= self._folder.state.offsets.items():
-                    batch = Batch()
+                if commit.offsets.items() <= self._folder.state.offsets.items():
+                    commit = _Commit()
                 self._note(str(error))
                 await self._report()
                 await asyncio.sleep(_RETRY_SECONDS)
             else:
                 self._written = self._folder.state
                 self._note("")
+                # Having caught up is worth telling at once: `status --wait` is waiting for it.
+                await self._report(at_once=bool(commit.offsets))
                 return
 
     def _note(self, trouble: str) -> None:

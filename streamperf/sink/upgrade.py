@@ -48,7 +48,9 @@ def upgrade(db: sqlite3.Connection, folder: Path, alive: Callable[[], None] = la
             for name in files.with_text(folder):
                 with files.open_log(folder / name) as file:
                     state.ends[name] = files.end_of(file)
-            state.ends |= {row[0]: files.Append(*row).end for row in db.execute("SELECT * FROM staged")}
+            for append in [files.Append(*row) for row in db.execute("SELECT * FROM staged")]:
+                state.ends[append.name] = append.end
+                db.execute("REPLACE INTO staged VALUES (?, ?, ?, ?)", append.packed())
     # Only this gives the old tables' room back, and lets the setting take effect that does so from then on.
     if not db.execute("PRAGMA auto_vacuum").fetchone()[0]:
         db.executescript("PRAGMA auto_vacuum = INCREMENTAL; VACUUM")

@@ -3,7 +3,7 @@
 import io
 import re
 import zlib
-from functools import partial
+from functools import cache, partial
 from urllib.parse import quote
 
 import polars as pl
@@ -41,7 +41,13 @@ _TEXT_ATTRS = (
 _TEXTS = ("job", "owner", "client_id", "first_node", *(f"attrs.{key}" for key in _TEXT_ATTRS))
 
 
-def _fields() -> Selection:
+# The fields of rusage after ru_maxrss. Most sources give none of them.
+_COUNTS = FIELDS[FIELDS.index("ru_ixrss") : FIELDS.index("project")]
+_NO_COUNTS = ":".join("0.000000" if key == "ru_inblock" else "0" for key in _COUNTS)
+
+
+@cache
+def _fields(with_counts: bool) -> Selection:
     col, status = pl.col, pl.col("status")
 
     def unless_lost(value: pl.Expr) -> pl.Expr:
@@ -76,7 +82,6 @@ def _fields() -> Selection:
     )
     start = pl.coalesce("checkout", col("end") - col("wallclock").fill_null(0))
     memory = col("max_mem_usage").cast(NUMBER)
-    counts = FIELDS[FIELDS.index("ru_ixrss") : FIELDS.index("project")]
     fields = [
         text(pl.coalesce(known(attr("queue")), attr("partition"))),
         text(pl.coalesce(known(attr("hostname")), "first_node", "client_id"), "UNKNOWN"),
@@ -95,7 +100,7 @@ def _fields() -> Selection:
         usage("ru_utime"),
         usage("ru_stime"),
         usage("ru_maxrss", memory / 1024),
-        *(usage(key) if key == "ru_inblock" else usage(key).cast(pl.Int128) for key in counts),
+        *(usage(key) if key == "ru_inblock" else usage(key).cast(pl.Int128) for key in _COUNTS),
         text(attr("project")),
         text(attr("department"), "defaultdepartment"),
         text(attr("granted_pe")),
@@ -111,16 +116,18 @@ def _fields() -> Selection:
         unsigned(attr("arid")),
         unsigned(attr("ar_sub_time")),
     ]
-    return Selection(dict(zip(FIELDS, fields, strict=True)))
-
-
-_FIELDS = _fields()
+    named = dict(zip(FIELDS, fields, strict=True))
+    if not with_counts:
+        named = {key: field for key, field in named.items() if key not in _COUNTS[1:]}
+        named[_COUNTS[0]] = pl.lit(_NO_COUNTS)
+    return Selection(named)
 
 
 def accounting_fields(columns: AttemptColumns) -> pl.DataFrame:
-    """The 45 fields of every record, be it of an attempt or not."""
-    texts = (_safe(columns[name]) for name in _TEXTS)
-    fields = columns.select(_FIELDS, _job_numbers(columns), *texts)
+    """The fields of every record, be it of an attempt or not. A run of zeros may be one column."""
+    texts = (_safe(columns[name]) for name in _TEXTS if not columns.lacks(name))
+    with_counts = not all(columns.lacks(f"usage.{key}") for key in _COUNTS)
+    fields = columns.select(_fields(with_counts), _job_numbers(columns), *texts)
     # A line that starts with one of these is a comment, or JSON.
     queues = fields.to_series()
     queues = mended(queues, queues.str.contains("^[#{ \ufeff]"), lambda name: quote(name[0]) + name[1:])

@@ -84,7 +84,7 @@ class AttemptColumns:
     def series(self, name: str, values: Sequence[Any], kind: pl.DataType) -> pl.Series:
         """No values are all null. So is a number too large for its type."""
         if not values:
-            return _nulls(kind, self.height).alias(name)
+            return _null(name, kind).new_from_index(0, self.height)
         return pl.Series(name, values, kind, strict=False)
 
     def each(
@@ -95,8 +95,17 @@ class AttemptColumns:
 
     def select(self, columns: "Selection", *more: pl.Series) -> pl.DataFrame:
         given = {series.name: series for series in more}
-        inputs = [given[name] if name in given else self[name] for name in columns.inputs]
-        return pl.DataFrame(inputs).lazy().select(columns.outputs).collect(optimizations=_AS_WRITTEN)
+        absent = {name for name in columns.inputs if name not in given and self.lacks(name)}
+        inputs = [
+            given[name] if name in given else self[name] for name in columns.inputs if name not in absent
+        ]
+        rows = pl.DataFrame(inputs).lazy().with_columns(map(_absent, absent))
+        return rows.select(columns.outputs).collect(optimizations=_AS_WRITTEN, engine="in-memory")
+
+    def lacks(self, name: str) -> bool:
+        """Whether this is an attr or a part of the usage that no attempt has."""
+        group, _, key = name.partition(".")
+        return bool(key) and key not in (self.attr_keys if group == "attrs" else self._usage_keys)
 
     def __getitem__(self, name: str) -> pl.Series:
         if name not in self._built:
@@ -106,11 +115,10 @@ class AttemptColumns:
     def _build(self, name: str) -> pl.Series:
         match name.partition("."):
             case "attrs", _, key:
-                values, kind = self.attr_values(key), _ATTRS.get(key, TEXT)
+                values, kind = self.attr_values(key), _kind(name)
                 return self.series(name, as_text(values) if kind is TEXT else values, kind)
             case "usage", _, key:
-                values = list(map(dict.get, self._usages, repeat(key))) if key in self._usage_keys else []
-                return self.series(name, values, USAGE_TYPES[key])
+                return self.series(name, list(map(dict.get, self._usages, repeat(key))), _kind(name))
             case "stated_submit", _, _:
                 return self.each(name, self.attr_values("gwf"), _stated_submit, WHOLE)
             case "first_node", _, _:
@@ -154,13 +162,19 @@ def texts_of(frame: pl.DataFrame, names: Iterable[str]) -> list[pl.Series]:
     return [column for name in names if (column := frame[name]).null_count() < frame.height]
 
 
+def _kind(name: str) -> pl.DataType:
+    group, _, key = name.partition(".")
+    return _ATTRS.get(key, TEXT) if group == "attrs" else USAGE_TYPES[key]
+
+
 @cache
-def _null(kind: pl.DataType) -> pl.Series:
-    return pl.Series([None], dtype=kind)
+def _absent(name: str) -> pl.Expr:
+    return pl.lit(None, _kind(name)).alias(name)
 
 
-def _nulls(kind: pl.DataType, count: int) -> pl.Series:
-    return _null(kind).new_from_index(0, count)
+@cache
+def _null(name: str, kind: pl.DataType) -> pl.Series:
+    return pl.Series(name, [None], kind)
 
 
 def _stated_submit(fields: dict[str, Any]) -> int | None:

@@ -68,6 +68,7 @@ def _values() -> Selection:
 
 
 _VALUES = _values()
+_TEXTS = FIELDS[FIELDS.index("UserID") :]
 
 
 def gwf_values(columns: AttemptColumns) -> pl.DataFrame:
@@ -83,15 +84,18 @@ def gwf_values(columns: AttemptColumns) -> pl.DataFrame:
     return values
 
 
-def gwf_rows(columns: AttemptColumns, first_id: int) -> bytes:
-    """In users' text, white space, control characters and double quotes become `_`."""
+def gwf_fields(columns: AttemptColumns) -> pl.DataFrame:
+    """The same, where white space, control characters and double quotes in users' text have become `_`."""
     values = gwf_values(columns)
-    texts = texts_of(values, (name for name, kind in values.schema.items() if kind == TEXT))
-    values = values.with_columns(mended(t, t.str.contains("[^!#-~]|^$"), _one_word) for t in texts)
-    return rows_of(values, first_id, "\t")
+    texts = texts_of(values, _TEXTS)
+    return values.with_columns(mended(t, t.str.contains("[^!#-~]|^$"), _one_word) for t in texts)
 
 
-def rows_of(values: pl.DataFrame, first_id: int, separator: str) -> bytes:
+def gwf_rows(columns: AttemptColumns, first_id: int) -> bytes:
+    return rows_of(gwf_fields(columns), first_id)
+
+
+def rows_of(values: pl.DataFrame, first_id: int, separator: str = "\t") -> bytes:
     text = io.BytesIO()
     values.select(pl.int_range(first_id, first_id + values.height).alias(FIELDS[0]), pl.all()).write_csv(
         text, include_header=False, separator=separator, quote_style="never", null_value=str(UNKNOWN)
@@ -102,9 +106,12 @@ def rows_of(values: pl.DataFrame, first_id: int, separator: str) -> bytes:
 def _to_thousandths(numbers: pl.Series) -> pl.Series:
     if not (numbers != numbers.floor()).any():
         return numbers.cast(pl.Int128)
-    # Python rounds the exact value, and Polars its product with 1000, which can fall on the other side.
-    exact = pl.Series(numbers.name, [n and round(n, 3) for n in numbers.to_list()], NUMBER)
-    return exact.cast(pl.Int128).cast(TEXT).zip_with(exact == exact.floor(), exact.cast(TEXT))
+    # Printing rounds the exact value. `round` takes its product with 1000, which can fall on the other side.
+    printed = numbers.to_frame().write_csv(include_header=False, float_precision=3, null_value="?")
+    digits = (
+        pl.Series([printed[:-1]]).str.split("\n").explode().str.strip_chars_end("0").str.strip_suffix(".")
+    )
+    return digits.set(numbers.is_null(), None).alias(numbers.name)
 
 
 def _listed(resources: dict[str, Any]) -> str:

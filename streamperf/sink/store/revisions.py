@@ -14,6 +14,7 @@ from streamperf.formats.writers.columns import AttemptColumns
 from streamperf.model.codec import decode_record
 from streamperf.model.records import AttemptRecord, JobPerf
 from streamperf.sink.store.attempts import WRITTEN, job_hashes, stored_rows
+from streamperf.sink.store.jobs import job_rows
 from streamperf.sink.store.segments import Table, in_groups
 
 # Of the accounting line, which a workunit without attempts lacks, and of the GWF row.
@@ -67,11 +68,11 @@ class KnownRows(Generic[Stored]):
         self._changed[row.serial] = row
 
     def take(
-        self, job: str, part: tuple[Any, ...], generation: int | None = None, below: float = float("inf")
+        self, job: str, part: tuple[Any, ...], generation: int, below: float = float("inf")
     ) -> Stored | None:
         """The latest row with this key, to be changed. With a revision that is not below, it is another job's."""
-        rows = self._rows.get(job, {}).get(tuple(part), [])
-        row = next((row for row in reversed(rows) if generation in (None, row.record.generation)), None)
+        rows = self._rows.get(job, {}).get(part, [])
+        row = next((row for row in reversed(rows) if row.record.generation == generation), None)
         if row is None or row.record.revision >= below:
             return None
         if row.serial not in self._changed:
@@ -138,6 +139,12 @@ def attempt_table_rows(attempts: Sequence[StoredAttempt]) -> pl.DataFrame:
     )
     return rows.with_columns(
         pl.Series(name, values, kind) for (name, kind), values in zip(WRITTEN.items(), marks, strict=True)
+    )
+
+
+def job_table_rows(jobs: Sequence[StoredJob]) -> pl.DataFrame:
+    return job_rows(
+        *([getattr(job, name) for job in jobs] for name in ("record", "data", "serial", "last_attempt"))
     )
 
 

@@ -115,11 +115,13 @@ class Table:
         )
 
     def add(self, rows: pl.DataFrame) -> None:
+        if not rows.height:
+            return
         small = [segment for segment in self.segments if not segment.file]
         weight, merged = int(rows.estimated_size()), list[Segment]()
         if weight + sum(segment.weight for segment in small) >= FILE_BYTES:
             self._replace(small, rows, as_file=True)
-        elif rows.height:
+        else:
             while len(like := [s for s in small if s.weight < weight * MERGE_WIDTH]) >= MERGE_WIDTH - 1:
                 merged += like
                 weight += sum(segment.weight for segment in like)
