@@ -46,9 +46,9 @@ WARM_UP = JOB_SECONDS + 2
 IDLE_SECONDS = 15
 # At the frame that draws each change of the pools' gauges.
 REPORT_POOLS = """list => new MutationObserver(() => requestAnimationFrame(() => {
-    const shown = (pool) => [pool.value, +pool.querySelector("b").textContent.replaceAll(",", "")];
+    const shown = (pool) => [pool.dataset.key, +pool.querySelector("b").textContent.replaceAll(",", "")];
     report([Date.now() / 1000, Object.fromEntries([...list.querySelectorAll(".pool")].map(shown))]);
-})).observe(list, { childList: true })"""
+})).observe(list, { childList: true, characterData: true, subtree: true })"""
 
 # When the pools' allocations were seen, and what they were.
 Reading = tuple[float, dict[str, int]]
@@ -94,7 +94,7 @@ async def from_the_stream(http: aiohttp.ClientSession) -> AsyncIterator[Reading]
 async def from_the_page(port: int) -> AsyncIterator[Reading]:
     from playwright.async_api import async_playwright
 
-    from tests.web.scenario import OFFLINE_CHROMIUM
+    from tests.web.page.browsing import OFFLINE_CHROMIUM
 
     readings: asyncio.Queue[Reading] = asyncio.Queue()
     async with async_playwright() as playwright:
@@ -103,7 +103,7 @@ async def from_the_page(port: int) -> AsyncIterator[Reading]:
         )
         page = await browser.new_page(viewport={"width": 1440, "height": 900})
         await page.expose_function("report", readings.put_nowait)
-        await page.goto(f"http://127.0.0.1:{port}/")
+        await page.goto(f"http://127.0.0.1:{port}/#/all=pools")
         await page.locator("#pool-list").evaluate(REPORT_POOLS)
         yield time.time(), {}
         while True:

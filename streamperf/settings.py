@@ -103,6 +103,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         bool, Meta(description="A collector books the scheduler's jobs, so `exec` inside one only measures.")
     ] = False
     collected_source: Annotated[str, Meta(description="That collector's `--source`, if it has one.")] = ""
+    http_admins: Annotated[
+        str, Meta(description="The users who see all under `serve --user-header`, as NAME[,...].")
+    ] = ""
     spool_dir: Annotated[
         str,
         Meta(
@@ -174,7 +177,7 @@ def _convert(name: str, value: Any) -> Any:
     annotation = _TYPES[name]
     kind = get_args(annotation)[0]
     choices = get_args(kind)
-    if name == "broker" and isinstance(value, list):
+    if name in ("broker", "http_admins") and isinstance(value, list):
         value = ",".join(map(str, value))
     elif choices:
         value = next((choice for choice in choices if choice.lower() == str(value).lower()), value)

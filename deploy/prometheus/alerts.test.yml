@@ -16,6 +16,9 @@ tests:
       - {series: 'streamperf_rejected_total{job="streamperf",kind="invalid"}', values: 3x60}
       - {series: 'streamperf_nodes_unreachable{job="streamperf"}', values: 0x60}
       - {series: 'streamperf_jobs_stuck{job="streamperf"}', values: 0x60}
+      - {series: 'streamperf_collector_up{job="streamperf",source="north"}', values: 1x60}
+      - {series: 'streamperf_alerts_recent{job="streamperf",kind="lost"}', values: 4x60}
+      - {series: 'streamperf_alerts_recent{job="streamperf",kind="failed"}', values: 90x60}
       - {series: 'streamperf_cores_idle{job="streamperf"}', values: 10x60}
       - {series: 'streamperf_cores_online{job="streamperf"}', values: 100x60}
       - {series: 'streamperf_jobs_queued{job="streamperf"}', values: 5x60}
@@ -46,9 +49,25 @@ tests:
         exp_samples:
           - {labels: '{alertname="StreamperfServerDown"}', value: 1}
 
-  - name: losing Kafka is one alert, not three
+  - name: one of two collectors stops, and attempts are lost
     interval: 1m
     input_series:
+      - {series: 'streamperf_kafka_up{job="streamperf"}', values: 1x60}
+      - {series: 'streamperf_workers{job="streamperf"}', values: 1x60}
+      - {series: 'streamperf_collector_up{job="streamperf",source="north"}', values: 1x60}
+      - {series: 'streamperf_collector_up{job="streamperf",source="south"}', values: 1 0x60}
+      - {series: 'streamperf_alerts_recent{job="streamperf",kind="lost"}', values: 0 5x60}
+    promql_expr_test:
+      - expr: count by (alertname, source) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples:
+          - {labels: '{alertname="StreamperfCollectorStopped",source="south"}', value: 1}
+          - {labels: '{alertname="HpcAttemptsLost"}', value: 1}
+
+  - name: losing Kafka is one alert, not four
+    interval: 1m
+    input_series:
+      - {series: 'streamperf_collector_up{job="streamperf",source="north"}', values: 0x60}
       - {series: 'streamperf_kafka_up{job="streamperf"}', values: 0x60}
       - {series: 'streamperf_workers{job="streamperf"}', values: 0x60}
       - {series: 'streamperf_sinks{job="streamperf"}', values: 0x60}

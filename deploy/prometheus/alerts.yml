@@ -50,6 +50,14 @@ groups:
           summary: The accounting files are not being written
           description: "The sink has stopped, or cannot write to its disk. `streamperf status` says which."
 
+      - alert: StreamperfCollectorStopped
+        expr: streamperf_collector_up == 0 and ignoring (source) streamperf_kafka_up == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Nothing is collected from {{ $labels.source }}
+          description: "Its collector has stopped, or its scheduler does not answer. `streamperf status` says which."
+
       - alert: StreamperfEventsExpired
         expr: increase(streamperf_expired_records_total[1h]) > 0
         labels: {severity: critical}
@@ -68,11 +76,11 @@ groups:
     rules:
       - alert: HpcNodesUnreachable
         expr: streamperf_nodes_unreachable > 0
-        for: 10m
+        for: 3m
         labels: {severity: warning}
         annotations:
           summary: Nodes are unreachable
-          description: "The dashboard's grid shows which. Report a node as removed if it is gone for good."
+          description: "The dashboard's Nodes view lists them first. Report a node as removed if it is gone for good."
 
       - alert: HpcJobsStuck
         expr: streamperf_jobs_stuck > 0
@@ -81,6 +89,13 @@ groups:
         annotations:
           summary: Jobs are on unreachable nodes, or past their requested time
           description: "`streamperf jobs --stuck` lists them."
+
+      - alert: HpcAttemptsLost
+        expr: streamperf_alerts_recent{kind="lost"} >= 5
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} attempts were lost in the last hour"
+          description: "The dashboard's Alerts panel, or `streamperf subscribe alerts`, gives their hosts."
 
       - alert: HpcCoresIdleWhileJobsWait
         expr: streamperf_cores_idle > 0.5 * streamperf_cores_online and streamperf_jobs_queued > 0

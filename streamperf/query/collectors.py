@@ -5,6 +5,7 @@ from typing import Literal
 
 from aiokafka import ConsumerRecord
 from msgspec import Struct
+from msgspec.structs import replace
 
 from streamperf.model.codec import decode_record
 from streamperf.model.collectors import REPORT_VERSION, CollectorReport
@@ -36,6 +37,8 @@ class CollectorRow(Struct, kw_only=True):
 class Collectors:
     def __init__(self) -> None:
         self.reports: dict[bytes, CollectorReport] = {}
+        # Whether rows repeat the scheduler's own words, which may name anyone's job.
+        self.quoting = True
 
     async def read_backlog(self, feed: Feed) -> None:
         self.reports = {}
@@ -52,6 +55,9 @@ class Collectors:
         """One for each source. Of several collectors, the one that polled last speaks for it."""
         reports = sorted(self.reports.values(), key=lambda report: (report.polled or 0, report.time))
         best = {report.source: report for report in reports}
+        if not self.quoting:
+            error = "it cannot read its scheduler. `streamperf status` says why."
+            best = {name: replace(one, error=one.error and error, notes=[]) for name, one in best.items()}
         return [_row(best[source], now) for source in sorted(best)]
 
     def _add(self, records: Iterable[ConsumerRecord]) -> None:

@@ -2,8 +2,8 @@
 
 import re
 import time
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from importlib.metadata import version
 from typing import get_args
@@ -13,14 +13,20 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from streamperf.core.rollup import WORKER_PATIENCE
-from streamperf.model.counters import CATEGORIES, LABELS
+from streamperf.model.counters import CATEGORIES, LABELS, NAMED_GROUPS
 from streamperf.model.records import CounterValues, RejectKind
+from streamperf.query.alerts import recent_alerts
+from streamperf.query.capacity import Waiting, waiting_of
 from streamperf.query.cluster import LiveCluster
+from streamperf.query.collectors import CollectorRow
 from streamperf.query.counters import LiveCounters
 from streamperf.query.sources import Sources, Unavailable
+from streamperf.sink.reader import NoSinkFolder
 from streamperf.text import printable
 
-MAX_POOLS = 100
+# The most values that a label of pools, queues or sources has, and one of reasons.
+MAX_NAMES = 100
+MAX_REASONS = 30
 HEALTH = "HPC Scheduler"
 
 _VERSION = version("streamperf")
@@ -42,14 +48,40 @@ async def exposition(sources: Sources) -> bytes:
         stuck = await sources.ask_cluster(_count_stuck)
         help_text = "Jobs with work on an unreachable node, or past its requested time"
         metrics.append(_gauge("jobs_stuck", help_text, stuck))
+        metrics += _waiting(await waiting_of(sources))
+    with suppress(NoSinkFolder):
+        if (reach := (await sources.sink_reach()).time) is not None:
+            help_text = f"{HEALTH}: Time since the moment up to which the sink's books are whole"
+            metrics.append(_gauge("books_age_seconds", help_text, max(0.0, time.time() - reach)))
+    if not (alerts := await recent_alerts(sources, 1)).warning:
+        metrics.append(
+            _by_name("alerts_recent", "Alerts raised in the last hour", "kind", alerts.counts.items())
+        )
+    metrics += _collectors(sources.collectors.rows(time.time()))
     # Counters that were never read are absent, not zero.
     if present := sources.counters.present():
-        metrics += [*_counters(present.value), *_pools(present.value["pools"]), *_health(present)]
+        metrics += [
+            *_counters(present.value),
+            *_pools(present.value["pools"]),
+            *_queues(present.value.get("queues", {})),
+            *_health(present),
+        ]
     return generate_latest(_Snapshot(metrics))
 
 
 def _gauge(name: str, help_text: str, value: float) -> Metric:
     return GaugeMetricFamily(f"streamperf_{name}", help_text, value)
+
+
+def _by_name(name: str, help_text: str, label: str, values: Iterable[tuple[str, float]]) -> Metric:
+    """Names that differ only in how a control is spelled share a series."""
+    sums: defaultdict[str, float] = defaultdict(float)
+    for text, value in values:
+        sums[_CONTROLS.sub(lambda found: printable(found[0]), text)] += value
+    family = GaugeMetricFamily(f"streamperf_{name}", help_text, labels=[label])
+    for text, value in sums.items():
+        family.add_metric([text], value)
+    return family
 
 
 def _count_stuck(view: LiveCluster) -> int:
@@ -60,25 +92,53 @@ def _count_stuck(view: LiveCluster) -> int:
 def _counters(values: CounterValues) -> Iterator[Metric]:
     # All are gauges: more work can undo an end, and so lower even `finished`. Only a counter may end in _total.
     for group, labels in LABELS.items():
-        for key, label in labels.items() if group not in ("pools", "queues") else ():
+        for key, label in labels.items() if group in values and group not in NAMED_GROUPS else ():
             name = group if key == "total" else f"{group}_{key}"
             yield _gauge(name, f"{CATEGORIES[group]}: {label}", values[group][key])
 
 
 def _pools(pools: CounterValues) -> Iterator[Metric]:
-    shown = sorted(pools, key=lambda name: (-pools[name]["guarantee"], name))[:MAX_POOLS]
+    shown = sorted(pools, key=lambda name: (-pools[name]["guarantee"], name))[:MAX_NAMES]
     for key, label in LABELS["pools"].items():
-        family = GaugeMetricFamily(
-            f"streamperf_pool_{key}_cores", f"{CATEGORIES['pools']}: {label}", labels=["pool"]
-        )
-        cores: Counter[str] = Counter()
-        for name in shown:
-            cores[_CONTROLS.sub(lambda found: printable(found[0]), name)] += pools[name][key]
-        for name, count in cores.items():
-            family.add_metric([name], count)
-        yield family
-    help_text = f"Pools left out, beyond the {MAX_POOLS} with the largest guarantees"
+        values = ((name, pools[name][key]) for name in shown)
+        yield _by_name(f"pool_{key}_cores", f"{CATEGORIES['pools']}: {label}", "pool", values)
+    help_text = f"Pools left out, beyond the {MAX_NAMES} with the largest guarantees"
     yield _gauge("pools_omitted", help_text, len(pools) - len(shown))
+
+
+def _queues(queues: CounterValues) -> Iterator[Metric]:
+    shown = sorted(queues, key=lambda name: (-queues[name]["queued"] - queues[name]["running"], name))[
+        :MAX_NAMES
+    ]
+    for key, label in LABELS["queues"].items():
+        values = ((name, queues[name][key]) for name in shown)
+        yield _by_name(f"queue_{key}", f"{CATEGORIES['queues']}: {label}", "queue", values)
+    help_text = f"Queues left out, beyond the {MAX_NAMES} with the most workunits"
+    yield _gauge("queues_omitted", help_text, len(queues) - len(shown))
+
+
+def _waiting(waiting: Waiting) -> Iterator[Metric]:
+    yield _gauge("work_suspended", f"{CATEGORIES['work']}: Number of suspended workunits", waiting.suspended)
+    # What follows a reason's first phrase, such as a list of nodes, would make ever new series.
+    words: Counter[str] = Counter()
+    for reason, queued in waiting.reasons.items():
+        words[re.split("[,:(]", reason)[0].strip()[:60] or "none"] += queued
+    values = (
+        (word if at < MAX_REASONS else "other", count) for at, (word, count) in enumerate(words.most_common())
+    )
+    yield _by_name(
+        "work_waiting", f"{CATEGORIES['work']}: Queued, by the scheduler's reason", "reason", values
+    )
+
+
+def _collectors(rows: list[CollectorRow]) -> Iterator[Metric]:
+    shown = sorted(rows, key=lambda row: (not row.message, row.source))[:MAX_NAMES]
+    ages = ((row.source, row.age) for row in shown)
+    yield _by_name("collector_age_seconds", f"{HEALTH}: Time since a source's last good poll", "source", ages)
+    working = ((row.source, row.state in ("live", "backfilling")) for row in shown)
+    yield _by_name(
+        "collector_up", f"{HEALTH}: Whether a source's collector runs, and can poll", "source", working
+    )
 
 
 def _health(present: LiveCounters) -> Iterator[Metric]:

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from streamperf.model.records import JobPerf
 from streamperf.query.counters import Freshness
-from streamperf.web.api import ENDPOINTS, PREFIX
+from streamperf.web.api import ENDPOINTS, PREFIX, CsvQuery
 
 Schema = dict[str, Any]
 
@@ -40,6 +40,12 @@ def document() -> Schema:
         "first, when its state changes, and each second while it is not `live`.",
         [],
         "text/event-stream",
+        text,
+    )
+    paths[f"{PREFIX}/usage.csv"] = _operation(
+        "The rows of `usage`, as CSV. While work is missing from them, it answers 503.",
+        _parameters(CsvQuery),
+        "text/csv",
         text,
     )
     paths["/metrics"] = _operation(

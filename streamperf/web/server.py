@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import mimetypes
+import shlex
 import signal
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from importlib.resources import files
@@ -18,11 +20,13 @@ from streamperf.formats.awe import to_awe
 from streamperf.model.codec import encode_json
 from streamperf.model.counters import CATEGORIES, LABELS
 from streamperf.query.lookup import NoSuchJob, find_job
-from streamperf.query.sources import Sources
+from streamperf.query.sources import Sources, Unavailable
+from streamperf.query.usage.rates import Rates
+from streamperf.query.usage.report import usage_csv
 from streamperf.settings import Address, Settings
 from streamperf.sink.reader import BadQuery
 from streamperf.web import api, metrics, openapi
-from streamperf.web.access import Access, is_loopback
+from streamperf.web.access import Access, Reader, is_loopback
 from streamperf.web.queries import read_query
 
 log = logging.getLogger(__name__)
@@ -35,14 +39,23 @@ HEADERS = {
 }
 _COMPRESS_FROM = 32_000
 
+Guarded = Callable[[web.Request, Reader], Awaitable[web.StreamResponse]]
+
 
 async def run_server(
-    settings: Settings, folder: Path, host: str, port: int, access: Access, dialect: str | None
+    settings: Settings,
+    folder: Path,
+    host: str,
+    port: int,
+    access: Access,
+    dialect: str | None,
+    rates: Rates | None = None,
 ) -> None:
     """Serve until SIGTERM or SIGINT."""
     sources = Sources(settings, folder)
+    sources.collectors.quoting = access.user_header is None
     runner = web.AppRunner(
-        Routes(sources, access, dialect).application(), access_log=None, shutdown_timeout=0.5
+        Routes(sources, access, dialect, rates).application(), access_log=None, shutdown_timeout=0.5
     )
     await runner.setup()
     following = asyncio.create_task(sources.follow())
@@ -67,15 +80,17 @@ async def run_server(
 
 
 class Routes:
-    def __init__(self, sources: Sources, access: Access, dialect: str | None) -> None:
+    def __init__(self, sources: Sources, access: Access, dialect: str | None, rates: Rates | None) -> None:
         self._sources = sources
+        self._rates = rates
         self._access = access
         self._dialect = dialect
 
     def application(self) -> web.Application:
-        guarded: dict[str, Handler] = {
+        guarded: dict[str, Guarded] = {
             **{path: self._endpoint(endpoint) for path, endpoint in api.ENDPOINTS.items()},
             f"{api.PREFIX}/live": self._live,
+            f"{api.PREFIX}/usage.csv": self._usage_csv,
             "/metrics": self._metrics,
             r"/job/{id:[\s\S]+}": self._perf,
         }
@@ -92,47 +107,70 @@ class Routes:
         application.add_routes(web.get(path, handler) for path, handler in public.items())
         return application
 
-    def _guarded(self, handler: Handler) -> Handler:
+    def _guarded(self, handler: Guarded) -> Handler:
         async def check_first(request: web.Request) -> web.StreamResponse:
-            self._access.check(request)
-            return await handler(request)
+            return await handler(request, self._access.check(request))
 
         return check_first
 
-    def _endpoint(self, endpoint: Callable[[Sources, Any], Awaitable[object]]) -> Handler:
+    def _endpoint(self, endpoint: Callable[[api.Call, Any], Awaitable[object]]) -> Guarded:
         kind = get_type_hints(endpoint)["query"]
 
-        async def answer(request: web.Request) -> web.Response:
-            return _json(await endpoint(self._sources, read_query(request, kind)))
+        async def answer(request: web.Request, reader: Reader) -> web.Response:
+            return _json(await endpoint(self._call(reader), read_query(request, kind)))
 
         return answer
+
+    def _call(self, reader: Reader) -> api.Call:
+        return api.Call(self._sources, reader.viewer, self._rates)
+
+    async def _usage_csv(self, request: web.Request, reader: Reader) -> web.Response:
+        query = read_query(request, api.CsvQuery)
+        report = await api.usage(self._call(reader), query)
+        if not (report.complete or query.incomplete):
+            # A file has no place for the warning, and would pass for the whole bill.
+            raise Unavailable(f"{report.warning} Add incomplete=true for what there is.")
+        return web.Response(
+            text=await asyncio.to_thread("".join, usage_csv(report)),
+            content_type="text/csv",
+            headers={"Content-Disposition": 'attachment; filename="usage.csv"'},
+        )
 
     async def _health(self, request: web.Request) -> web.Response:
         passed = request.path == "/livez" or self._sources.ready
         return _json({"ok": passed}, 200 if passed else 503)
 
-    async def _metrics(self, request: web.Request) -> web.Response:
+    async def _metrics(self, request: web.Request, reader: Reader) -> web.Response:
         content_type = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
         return web.Response(body=await metrics.exposition(self._sources), headers=content_type)
 
-    async def _perf(self, request: web.Request) -> web.Response:
+    async def _perf(self, request: web.Request, reader: Reader) -> web.Response:
         dialect = request.query.get("dialect", self._dialect)
         if "perf" not in request.query or dialect not in (None, "awe"):
             raise BadQuery("ask for /job/ID?perf, or /job/ID?perf&dialect=awe")
-        detail = await find_job(self._sources, request.match_info["id"])
+        detail = await find_job(self._sources, request.match_info["id"], viewer=reader.viewer)
         if detail.perf is None:
             raise NoSuchJob(f"job {detail.row.job} is {detail.row.state}, and has no JobPerf until it ends")
         data = await asyncio.to_thread(to_awe, detail.perf) if dialect else detail.perf
         return _json({"status": 200, "data": data, "error": None})
 
-    async def _live(self, request: web.Request) -> web.StreamResponse:
+    async def _live(self, request: web.Request, reader: Reader) -> web.StreamResponse:
         """Nothing is queued for a slow reader: it gets the latest values whenever it is ready."""
         response = web.StreamResponse(
             headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
         )
         await response.prepare(request)
         latest = self._sources.counters
-        cluster = {"name": self._sources.settings.cluster, "categories": CATEGORIES, "labels": LABELS}
+        cluster = {
+            "name": self._sources.settings.cluster,
+            "categories": CATEGORIES,
+            "labels": LABELS,
+            "time": time.time(),
+            "options": _command_options(self._sources.settings),
+            "user": reader.user,
+            "restricted": reader.viewer is not None,
+            "rates": self._rates is not None,
+        }
         sent, state = None, None
         with suppress(ConnectionError):
             await response.write(_event("cluster", cluster))
@@ -146,6 +184,16 @@ class Routes:
                 if latest.record is sent:
                     await latest.changed(1.0)
         return response
+
+
+def _command_options(settings: Settings) -> str:
+    """What a command needs to reach this cluster, each option after a space."""
+    given = {"broker": settings.broker, "cluster": settings.cluster}
+    return "".join(
+        f" --{name} {shlex.quote(value)}"
+        for name, value in given.items()
+        if value != getattr(Settings(), name)
+    )
 
 
 def _event(name: str, data: object) -> bytes:

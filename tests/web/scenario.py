@@ -1,15 +1,21 @@
 """A small cluster whose every number is known, and a running pipeline that has been told of it."""
 
+import asyncio
 import json
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from urllib.parse import urlencode
 
 from streamperf import Publisher
+from streamperf.kafka.connection import open_producer
+from streamperf.kafka.records import Record, send_records
 from streamperf.local.ports import free_port
 from streamperf.local.supervisor import Supervisor
+from streamperf.model.codec import encode_json
+from streamperf.model.collectors import CollectorReport
 from streamperf.settings import Settings
 from tests.support import wait_for
 
@@ -17,15 +23,6 @@ from tests.support import wait_for
 T = int(time.time()) // 60 * 60 - 1800
 NASTY = '<script>window.pwned=1</script><img src=x onerror="window.pwned=1">\n\x1b[2J\x9b"\\'
 ODD_ID = "a/b/../c?d=#e %41&\né"
-OFFLINE_CHROMIUM = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
 
 
 def event(kind, time, **fields):
@@ -82,7 +79,7 @@ def events():
         ),
         # Ended, and not sealed for a quarter of an hour.
         *attempt("unsealed", T + 160, T + 170),
-        submit("healthy", 300, owner="ada", pool="bio", job_number=99),
+        submit("healthy", 300, owner="ada", pool="bio", job_number=99, queue="long"),
         *attempt("healthy", T + 310, None, checkout={"cores": 4}),
         event("work.queued", T + 300, job="healthy", rank=1),
         submit("stranded", 301, owner="bob"),
@@ -137,8 +134,26 @@ def publish(settings, events):
         assert publisher.flush(120)
 
 
+def report_poll(settings, source, ago=0, **fields):
+    """What a collector says of itself. With `ago` None, that its source is gone."""
+
+    async def send():
+        at = time.time() - (ago or 0)
+        times = {"time": at, "polled": at, "since": at, "through": at}
+        report = CollectorReport(
+            source=source, scheduler="slurm", host="login", interval=300, **times, **fields
+        )
+        value = None if ago is None else encode_json(report)
+        async with open_producer(settings) as producer:
+            await send_records(producer, settings, [Record("collectors", 0, value, source.encode())])
+
+    # Playwright has an event loop running in this thread.
+    with ThreadPoolExecutor() as thread:
+        thread.submit(asyncio.run, send()).result()
+
+
 @contextmanager
-def pipeline(kafka, folder):
+def pipeline(kafka, folder, **settings):
     server = Server()
     server.out = folder / "out"
     server.settings = Settings(
@@ -147,6 +162,7 @@ def pipeline(kafka, folder):
         partitions=2,
         connect_timeout=30.0,
         spool_dir=str(folder / "spool"),
+        **settings,
     )
     with Supervisor(server.settings) as server.roles:
         server.roles.start("worker")

@@ -147,7 +147,7 @@ def test_a_bad_query_gets_400_and_a_reason(server, query):
 
 def test_every_answer_matches_the_openapi_document(server):
     document = json.loads(server.fetch("/openapi.json")[1])
-    assert len(document["paths"]) == 13
+    assert len(document["paths"]) == 19
     for path, operations in document["paths"].items():
         content = operations["get"]["responses"]["200"]["content"]
         needs_id = any(p["name"] == "id" and p["required"] for p in operations["get"]["parameters"])

@@ -9,9 +9,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from streamperf.local.child import Child
 from streamperf.model.counters import LABELS
-from streamperf.web.metrics import MAX_POOLS
+from streamperf.web.metrics import MAX_NAMES
 from tests.support import ROOT, wait_for
-from tests.web.scenario import Server, T, event, publish
+from tests.web.scenario import Server, T, event, publish, report_poll
 
 PROMETHEUS = ROOT / "deploy" / "prometheus"
 
@@ -23,6 +23,8 @@ def families(server):
 @pytest.fixture(scope="module")
 def query(server, program, tmp_path_factory):
     """Asks a real Prometheus, which runs with the shipped configuration pointed at the server."""
+    report_poll(server.settings, "north")
+    wait_for(lambda: families(server)["streamperf_collector_up"].samples)
     folder, prometheus = tmp_path_factory.mktemp("prometheus"), Server()
     config = yaml.safe_load((PROMETHEUS / "prometheus.yml").read_text())
     config["global"]["scrape_interval"] = "1s"
@@ -64,7 +66,7 @@ def test_each_of_the_27_counters_has_its_display_name_and_its_value(server):
 
 def test_the_pipelines_health_is_there(server):
     wait_for(lambda: families(server)["streamperf_sinks"].samples[0].value == 1)
-    found = {name: family.samples[0].value for name, family in families(server).items()}
+    found = {name: family.samples[0].value for name, family in families(server).items() if family.samples}
     assert (found["streamperf_kafka_up"], found["streamperf_jobs_stuck"]) == (1, 2)
     assert found["streamperf_events"] == server.get("counters")["scheduler"]["events"]
 
@@ -103,6 +105,6 @@ def test_every_query_of_the_grafana_dashboard_finds_data(server, query):
 def test_a_thousand_pools_give_no_more_series_than_the_limit(server):
     """Last, because it changes the scenario."""
     publish(server.settings, [event("pool.weight", T, pool=f"p{n}", weight=0.001) for n in range(998)])
-    wait_for(lambda: families(server)["streamperf_pools_omitted"].samples[0].value == 1000 - MAX_POOLS)
+    wait_for(lambda: families(server)["streamperf_pools_omitted"].samples[0].value == 1000 - MAX_NAMES)
     pools = [sample.labels["pool"] for sample in families(server)["streamperf_pool_allocation_cores"].samples]
-    assert len(pools) == MAX_POOLS and "bio" in pools
+    assert len(pools) == MAX_NAMES and "bio" in pools

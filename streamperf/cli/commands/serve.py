@@ -27,10 +27,26 @@ from streamperf.settings import Settings
     help="The port.",
 )
 @click.option("--no-token", is_flag=True, help="Let anyone who can reach the address read everything.")
+@click.option(
+    "--user-header",
+    metavar="NAME",
+    help="The header in which a login proxy names the user. Each then sees only their own jobs and usage, "
+    "unless they are in the setting http_admins.",
+)
+@click.option(
+    "--rates", metavar="FILE", type=click.Path(path_type=Path), help="A rates file, to give usage a cost."
+)
 @click.option("--dialect", type=click.Choice(["awe"]), help="Answer /job/ID?perf with the AWE server's keys.")
 @with_settings
 def command(
-    settings: Settings, out: Path | None, http_host: str, http_port: int, no_token: bool, dialect: str | None
+    settings: Settings,
+    out: Path | None,
+    http_host: str,
+    http_port: int,
+    no_token: bool,
+    user_header: str | None,
+    rates: Path | None,
+    dialect: str | None,
 ) -> None:
     """Serve the dashboard, the JSON API and Prometheus metrics.
 
@@ -38,9 +54,15 @@ def command(
     """
     import uvloop
 
+    from streamperf.query.usage.rates import load_rates
     from streamperf.web.access import Access
     from streamperf.web.server import run_server
 
-    access = Access.of(http_host, settings.http_token, waived=no_token)
+    access = Access.of(
+        http_host, settings.http_token, waived=no_token, user_header=user_header, admins=settings.http_admins
+    )
+    prices = load_rates(rates) if rates else None
     start_log("serve")
-    uvloop.run(run_server(settings, sink_folder(out, settings), http_host, http_port, access, dialect))
+    uvloop.run(
+        run_server(settings, sink_folder(out, settings), http_host, http_port, access, dialect, prices)
+    )

@@ -1,23 +1,26 @@
-// Talking to the server: queries, polling, the live stream, and the token if it asks for one.
+// Talking to the server: queries, downloads, the live stream, and the token if it asks for one.
 
-import { byId } from "./dom.js";
+import { byId, element } from "./dom.js";
 
 const UNREACHABLE = "The server does not answer. Is `streamperf serve` running? This page keeps trying.";
 const SILENCE_MS = 6000;
-const LONGEST_PAUSE_MS = 30000;
 
 const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
+// A header holds bytes, and the server compares those of UTF-8.
+const asBytes = (text) => String.fromCharCode(...new TextEncoder().encode(text));
+
 async function request(path, signal) {
-  const token = sessionStorage.token;
-  const headers = token ? { Authorization: `Bearer ${token}` } : {};
-  const response = await fetch(`api/v1/${path}`, { headers, signal }).catch(() => {
+  const { token } = sessionStorage;
+  const headers = token ? { Authorization: `Bearer ${asBytes(token)}` } : {};
+  const response = await fetch(path, { headers, signal }).catch(() => {
     throw new Error(UNREACHABLE);
   });
   if (response.ok) return response;
-  if (response.status === 401) askForToken();
-  const { error } = await response.json().catch(() => ({ error: UNREACHABLE }));
-  throw new Error(error);
+  if (response.headers.get("WWW-Authenticate") === "Bearer") askForToken();
+  const { error } = await response.json().catch(() => ({}));
+  const message = error ?? `The server, or a proxy before it, answered with status ${response.status}.`;
+  throw Object.assign(new Error(message), { refused: response.status < 500 });
 }
 
 function askForToken() {
@@ -31,34 +34,31 @@ function askForToken() {
   dialog.showModal();
 }
 
-export async function get(path, parameters = {}) {
-  const pairs = Object.entries(parameters).flatMap(([name, value]) => [value ?? []].flat().map((one) => [name, one]));
-  return (await request(`${path}?${new URLSearchParams(pairs)}`, AbortSignal.timeout(60000))).json();
+/** A list repeats its parameter, and null leaves it out. */
+export function urlOf(name, parameters = {}) {
+  const pairs = Object.entries(parameters).flatMap(([key, value]) => [value ?? []].flat().map((one) => [key, one]));
+  return `api/v1/${name}?${new URLSearchParams(pairs)}`;
 }
 
-/**
- * Call `show(await load())` every `seconds` while the page is visible, and less often if loading is slow.
- * Returns the function that does so at once, and drops any answer that is still on its way.
- */
-export function poll(seconds, load, show, fail) {
-  let turn = 0;
-  let timer;
-  async function refresh() {
-    const own = ++turn;
-    const started = performance.now();
-    clearTimeout(timer);
-    const outcome = await load().then(
-      (data) => () => show(data),
-      (error) => () => fail(error.message),
-    );
-    if (own !== turn) return;
-    const pause = Math.max(1000 * seconds, Math.min(LONGEST_PAUSE_MS, 8 * (performance.now() - started)));
-    timer = setTimeout(() => document.hidden || refresh(), pause);
-    outcome();
-  }
-  document.addEventListener("visibilitychange", () => document.hidden || refresh());
-  queueMicrotask(refresh);
-  return refresh;
+export async function get(name, parameters, signal) {
+  const response = await request(urlOf(name, parameters), signal);
+  return response.json().catch(() => {
+    throw new Error(UNREACHABLE);
+  });
+}
+
+/** Follow a link to the server here, since the browser would neither send the token nor say why a download failed. */
+export function withToken(anchor) {
+  anchor.onclick = async (event) => {
+    if (!sessionStorage.token && !anchor.download) return;
+    event.preventDefault();
+    try {
+      const href = URL.createObjectURL(await (await request(anchor.href)).blob());
+      element("a", anchor.download ? { href, download: anchor.download } : { href }).click();
+    } catch (error) {
+      alert(error.message);
+    }
+  };
 }
 
 /** Pass each server-sent event to its handler, for ever. EventSource could not send the token. */
@@ -71,7 +71,7 @@ export async function follow(handlers) {
     let problem = UNREACHABLE;
     let watchdog = setTimeout(() => connection.abort(), SILENCE_MS);
     try {
-      const response = await request("live", connection.signal).catch((error) => {
+      const response = await request(urlOf("live"), connection.signal).catch((error) => {
         problem = error.message;
         throw error;
       });
@@ -93,7 +93,7 @@ export async function follow(handlers) {
     if (document.hidden) {
       await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
     } else {
-      handlers.freshness({ state: "disconnected", message: problem });
+      handlers.lost(problem);
       await sleep(1500);
     }
   }

@@ -1,10 +1,10 @@
-// A chart of windows over time, in SVG. Pointing at it shows a window's values, and dragging picks a range.
+// A chart of windows over time, in SVG. Pointing, tapping or the arrow keys give a window's values; dragging zooms.
 
-import { clipped, element, fill, hideTip, legendItem, showTip } from "./dom.js";
-import { compact, moment, timeTicks } from "./format.js";
+import { clipped, element, fill, legendItem } from "./dom.js";
+import { amount, compact, minute, timeTicks } from "./format.js";
+import { clamp, dragged, gestures, showTip } from "./pointing.js";
 
 const MARGIN = { left: 40, right: 4, top: 6, bottom: 20 };
-const LEAST_DRAG = 6;
 
 function shape(tag, attributes, ...children) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -16,108 +16,139 @@ function shape(tag, attributes, ...children) {
 /** The step between at most five round values that reach `most`. */
 function roundStep(most) {
   const power = 10 ** Math.floor(Math.log10(most / 5));
-  return Math.max(1, power * [1, 2, 5, 10].find((factor) => 5 * factor * power >= most));
+  return power * [1, 2, 5, 10].find((factor) => 5 * factor * power >= most);
 }
 
 export class Chart {
   #title = element("h3");
-  #svg = shape("svg", { role: "img" });
+  #picture = shape("g", {});
   #cursor = shape("rect", { class: "cursor", y: MARGIN.top });
+  #svg = shape("svg", { "aria-hidden": true }, this.#picture, this.#cursor);
+  #plot = element("div.plot", { role: "application", ariaRoleDescription: "chart" }, this.#svg);
   #legend = element("ul.legend");
-  #windows = [];
-  #series = [];
-  #draggedFrom = null;
+  #shown = { windows: [] };
+  // The window that is pointed at.
+  #at = null;
 
+  /** `onRange(from, to)` gets the edges of the windows that were chosen. */
   constructor(control, onRange) {
-    const plot = element("div.plot", this.#svg);
-    this.node = element("div.chart", element("header", this.#title, control), plot, this.#legend);
-    new ResizeObserver(() => this.#draw()).observe(plot);
-    this.#svg.onpointerdown = (event) => {
-      this.#draggedFrom = this.#pointer(event);
-      this.#svg.setPointerCapture(event.pointerId);
+    this.node = element("div.chart", element("header", this.#title, control), this.#plot, this.#legend);
+    new ResizeObserver(() => this.#draw()).observe(this.#plot);
+    const last = () => this.#shown.windows.length - 1;
+    const zoom = (first, final) => {
+      const [from, to] = [first, final].map((at) => this.#shown.windows[clamp(at, 0, last())]);
+      onRange(from.start, to.end);
     };
-    this.#svg.onpointermove = (event) => this.#point(event);
-    this.#svg.onpointerup = (event) => {
-      const ends = [this.#draggedFrom ?? this.#pointer(event), this.#pointer(event)].sort((a, b) => a - b);
-      this.#leave();
-      if (ends[1] - ends[0] >= LEAST_DRAG) onRange(...ends.map((x) => this.#timeAt(x)));
+    const step = (by) => () => this.#point(this.#at === null ? last() : clamp(this.#at + by, 0, last()));
+    const around = () => {
+      const [at, reach] = [this.#at ?? last(), Math.floor(last() / 8)];
+      zoom(at - reach, at + reach);
     };
-    this.#svg.onpointerleave = this.#svg.onpointercancel = () => this.#leave();
+    gestures(
+      this.#plot,
+      {
+        point: ({ x, y }) => this.#point(this.#windowAt(x), y),
+        drag: (from, to) => this.#shade(from.x, to.x),
+        drop: (from, to) => dragged(from, to, "x") && zoom(...dragged(from, to, "x").map((x) => this.#windowAt(x))),
+        leave: () => {
+          this.#at = null;
+          this.#shade(0, 0);
+        },
+      },
+      {
+        ArrowLeft: step(-1),
+        ArrowRight: step(1),
+        PageUp: step(-10),
+        PageDown: step(10),
+        Home: () => this.#point(0),
+        End: () => this.#point(last()),
+        Enter: around,
+      },
+    );
   }
 
-  /** Each series is {label, tone, kind, of(window)}. Areas and bars are stacked; dashed lines have no legend. */
-  show(title, windows, series) {
-    this.#title.textContent = this.#svg.ariaLabel = title;
-    this.#windows = windows;
-    this.#series = series.map((one) => ({ ...one, values: windows.map((window) => one.of(window) ?? 0) }));
+  /**
+   * `range` is the time axis, which `windows` need not fill. A window may have a `label`.
+   * Each series is {label, tone, kind, of(window), href}. Areas and bars are stacked; dashed lines have no legend.
+   */
+  show(title, range, windows, series, { whole = true } = {}) {
+    fill(this.#title, title);
+    this.#plot.ariaLabel = `${title}. Arrow keys read the values, and Enter zooms in.`;
+    const valued = series.map((one) => ({ ...one, values: windows.map((window) => one.of(window) ?? 0) }));
+    this.#shown = { range, windows, series: valued, whole };
+    const named = ({ label, href }) => (href ? element("a", { href }, clipped(label)) : clipped(label));
     fill(
       this.#legend,
-      series.filter((one) => one.kind !== "dashed").map((one) => legendItem(one.tone, clipped(one.label))),
+      series.filter((one) => one.kind !== "dashed").map((one) => legendItem(one.tone, named(one))),
     );
     this.#draw();
   }
 
   get #width() {
-    return this.#svg.clientWidth - MARGIN.left - MARGIN.right;
+    return this.#plot.clientWidth - MARGIN.left - MARGIN.right;
   }
 
   #x(time) {
-    const [from, to] = [this.#windows[0].start, this.#windows.at(-1).end];
-    return MARGIN.left + (this.#width * (time - from)) / (to - from);
+    const [from, to] = this.#shown.range;
+    return MARGIN.left + this.#width * clamp((time - from) / (to - from), 0, 1);
   }
 
-  #timeAt(x) {
-    const [from, to] = [this.#windows[0].start, this.#windows.at(-1).end];
-    return from + ((x - MARGIN.left) * (to - from)) / this.#width;
-  }
-
-  #pointer(event) {
-    const x = event.clientX - this.#svg.getBoundingClientRect().left;
-    return Math.min(Math.max(x, MARGIN.left), MARGIN.left + this.#width);
+  #windowAt(x) {
+    return Math.max(
+      0,
+      this.#shown.windows.findLastIndex(({ start }) => this.#x(start) <= x),
+    );
   }
 
   #draw() {
-    const windows = this.#windows;
+    const { range, windows, series, whole } = this.#shown;
     if (!windows.length || this.#width <= 0) return;
     let stack = windows.map(() => 0);
-    const layers = this.#series.map((one) => {
+    const layers = series.map((one) => {
       if (one.kind === "line" || one.kind === "dashed") return { ...one, high: one.values };
       const low = stack;
       stack = low.map((base, at) => base + one.values[at]);
       return { ...one, low, high: stack };
     });
-    const most = Math.max(1, ...layers.flatMap((layer) => layer.high));
-    const step = roundStep(most);
-    const top = Math.ceil(most / step) * step;
-    const floor = this.#svg.clientHeight - MARGIN.bottom;
-    const y = (value) => floor - ((floor - MARGIN.top) * value) / top;
+    const most = Math.max(0, ...layers.flatMap((layer) => layer.high)) || 1;
+    const step = Math.max(whole ? 1 : 0, roundStep(most));
+    const steps = Math.ceil(most / step);
+    const floor = this.#plot.clientHeight - MARGIN.bottom;
+    const y = (value) => floor - ((floor - MARGIN.top) * value) / (steps * step);
 
     const axes = [];
-    for (let value = 0; value <= top; value += step) {
+    for (let at = 0; at <= steps; at++) {
       axes.push(
-        shape("path", { class: "grid", d: `M${MARGIN.left},${Math.round(y(value)) + 0.5}h${this.#width}` }),
-        shape("text", { x: MARGIN.left - 7, y: y(value) + 4, "text-anchor": "end" }, compact(value)),
+        shape("path", { class: "grid", d: `M${MARGIN.left},${Math.round(y(at * step)) + 0.5}h${this.#width}` }),
+        shape("text", { x: MARGIN.left - 7, y: y(at * step) + 4, "text-anchor": "end" }, compact(at * step)),
       );
     }
-    for (const [time, label] of timeTicks(windows[0].start, windows.at(-1).end, this.#width / 62)) {
-      axes.push(shape("text", { x: this.#x(time), y: floor + 15, "text-anchor": "middle" }, label));
+    for (const [time, label] of timeTicks(...range, this.#width / 62)) {
+      const x = Math.min(this.#x(time), this.#plot.clientWidth - 14);
+      axes.push(shape("text", { x, y: floor + 15, "text-anchor": "middle" }, label));
+    }
+    const [known, right] = [windows.at(-1).end, range[1]].map((time) => this.#x(time));
+    if (known < right) {
+      axes.push(shape("path", { class: "unknown", d: `M${known},${MARGIN.top}H${right}V${floor}H${known}z` }));
+      const middle = { x: (known + right) / 2, y: floor / 2, "text-anchor": "middle" };
+      if (right - known > 50) axes.push(shape("text", middle, "no data"));
     }
     this.#cursor.setAttribute("height", floor - MARGIN.top);
-    this.#svg.replaceChildren(...axes, ...layers.reverse().flatMap((layer) => this.#paths(layer, y)), this.#cursor);
+    this.#picture.replaceChildren(...axes, ...layers.reverse().flatMap((layer) => this.#paths(layer, y)));
   }
 
   #paths({ kind, tone, values, low, high }, y) {
     const path = (style, d) => shape("path", { class: `${style} ${tone}`, d });
-    const edges = this.#windows.map((window) => [this.#x(window.start), this.#x(window.end)]);
+    const edges = this.#shown.windows.map((window) => [this.#x(window.start), this.#x(window.end)]);
     if (!values.some(Boolean)) return [];
     if (kind === "bars") {
-      const gap = Math.min(1.5, (edges[0][1] - edges[0][0]) / 5);
-      const bars = edges.map(
-        ([left, right], at) => `M${left},${y(low[at])}V${y(high[at])}H${right - gap}V${y(low[at])}z`,
-      );
+      const bars = edges.map(([left, right], at) => {
+        const gap = Math.min(4, (right - left) / 5);
+        return `M${left},${y(low[at])}V${y(high[at])}H${right - gap}V${y(low[at])}z`;
+      });
       return [path("bars", bars.join(""))];
     }
-    // Through the middle of each window, and on to both ends of the range.
+    // Through the middle of each window, and on to both ends of the data.
     const points = (levels) => [
       [edges[0][0], y(levels[0])],
       ...edges.map(([left, right], at) => [(left + right) / 2, y(levels[at])]),
@@ -128,27 +159,18 @@ export class Chart {
     return [path("area", `${line}L${points(low).reverse().join("L")}z`), path("line", line)];
   }
 
-  #point(event) {
-    if (!this.#windows.length) return;
-    const x = this.#pointer(event);
-    const at = Math.max(
-      0,
-      this.#windows.findLastIndex((window) => window.start <= this.#timeAt(x)),
-    );
-    const { start, end } = this.#windows[at];
-    const ends = this.#draggedFrom === null ? [this.#x(start), this.#x(end)] : [this.#draggedFrom, x];
-    this.#cursor.setAttribute("x", Math.min(...ends));
-    this.#cursor.setAttribute("width", Math.abs(ends[1] - ends[0]));
-    const value = (number) => (+number.toFixed(1)).toLocaleString("en");
-    showTip(event, [
-      moment(start).slice(0, -3),
-      ...this.#series.map((one) => `${one.label}: ${value(one.values[at])}`),
-    ]);
+  #shade(one, other) {
+    const [left, right] = [one, other].map((x) => clamp(x, MARGIN.left, MARGIN.left + this.#width));
+    this.#cursor.setAttribute("x", Math.min(left, right));
+    this.#cursor.setAttribute("width", Math.abs(right - left));
   }
 
-  #leave() {
-    this.#draggedFrom = null;
-    this.#cursor.setAttribute("width", 0);
-    hideTip();
+  #point(at, y = MARGIN.top) {
+    const { windows, series } = this.#shown;
+    if (!windows[at]) return;
+    const { start, end, label = minute(start) } = windows[(this.#at = at)];
+    this.#shade(this.#x(start), this.#x(end));
+    const values = series.map((one) => [one.tone, one.label, amount(one.values[at])]);
+    showTip(this.#plot, { x: this.#x((start + end) / 2), y }, [label, ...values]);
   }
 }

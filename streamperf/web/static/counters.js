@@ -1,117 +1,130 @@
-// The five groups of live counters.
+// The groups of live counters, a card each.
 
-import { get, poll } from "./api.js";
-import { bar, byId, clipped, element, fill, legendItem, prose, refill } from "./dom.js";
-import { count, counted, percent } from "./format.js";
+import { isOpened, link, opener, watch } from "./address.js";
+import { bar, byId, clipped, element, fill, gauge, legendItem } from "./dom.js";
+import { amount, count, counted, percent } from "./format.js";
+import { jobsLink } from "./jobs.js";
+import { live, onLive, prose } from "./live.js";
+import { markOld, poll, workersAreOld } from "./panel.js";
 
-const UNSCROLLED_POOLS = 3;
-const MAX_POOLS = 50;
+const FEW_POOLS = 3;
 export const POOL_TONES = 6;
 
 const open = ({ running, queued, configuring }) => ({ running, queued, configuring });
+const capacity = ({ online, busy, idle, offline, unreachable }) => [
+  online ? percent(busy / online) : amount(busy),
+  online ? `of ${amount(online)} online are busy` : "busy",
+  { busy, idle, offline, unreachable },
+];
 // By group: the large number, the words beside it, and the parts of the bar.
 const SUMMARIES = {
   jobs: ({ jobs }) => [count(jobs.running), `running, ${count(jobs.queued)} queued`, open(jobs)],
   tasks: ({ tasks, work }) => [count(tasks.running), `running, with ${counted(work.running, "workunit")}`, open(tasks)],
-  nodes: ({ nodes: { online, draining, offline, unreachable } }) => [
-    count(online),
-    unreachable ? `online, ${count(unreachable)} unreachable` : "online",
+  nodes: ({ nodes: { total, online, draining, offline, unreachable } }) => [
+    count(total),
+    unreachable ? `in all, ${count(unreachable)} of them unreachable` : "in all",
     { online, draining, offline },
   ],
-  cores: ({ cores: { online, busy, idle, offline, unreachable } }) => [
-    online ? percent(busy / online) : count(busy),
-    online ? `of ${count(online)} online are busy` : "busy",
-    { busy, idle, offline, unreachable },
-  ],
+  cores: ({ cores }) => capacity(cores),
+  gpus: ({ gpus }) => capacity(gpus),
+};
+// Where a counter's row leads.
+const LINKS = {
+  jobs: (key) => jobsLink({ state: key === "total" ? null : key }),
+  nodes: (key) => link({ view: "nodes", nodes: key === "total" ? null : key, host: null, beyond: null }),
 };
 
-const cards = Object.fromEntries(
-  [...Object.keys(SUMMARIES), "pools"].map((group) => [group, element("section.panel.card")]),
-);
-const poolParts = { head: element("div"), list: element("div", { id: "pool-list" }), legend: element("ul.legend") };
+const card = () => element("section.panel.card", element("header", element("h2")), element("div.body"));
+const cards = Object.fromEntries([...Object.keys(SUMMARIES), "pools"].map((group) => [group, card()]));
 let queuedByPool = new Map();
 
-export function startCounters(onPool) {
-  fill(cards.pools, Object.values(poolParts));
-  poolParts.list.onclick = ({ target }) => target.closest(".pool") && onPool(target.closest(".pool").value);
-  poll(
-    2,
-    () => get("pools"),
-    ({ pools }) => (queuedByPool = new Map(pools.map(({ pool, queued }) => [pool, queued]))),
-    () => queuedByPool.clear(),
-  );
+export function startCounters() {
+  byId("counters").append(...Object.values(cards));
+  for (const group of Object.keys(SUMMARIES)) markOld(cards[group], workersAreOld);
+  poll(cards.pools, {
+    every: 2,
+    load: (_, get) => get("pools", { limit: 20000 }),
+    show({ pools }) {
+      queuedByPool = new Map(pools.map((pool) => [pool.pool, pool]));
+      show();
+    },
+    old: workersAreOld,
+  });
+  onLive(show);
+  watch(show);
 }
 
-/** `values` is null before there are any. */
-export function showCounters({ categories, labels }, values) {
-  if (!byId("counters").firstChild) fill(byId("counters"), Object.values(cards));
+function show() {
+  const values = live.counters?.value;
+  cards.gpus.hidden = !values?.gpus?.total && !values?.gpus?.busy;
+  if (!values || byId("counters").hidden) return;
+  const { categories, labels } = live.cluster;
+  for (const [group, node] of Object.entries(cards)) fill(node.querySelector("h2"), categories[group]);
   for (const [group, summarise] of Object.entries(SUMMARIES)) {
-    const [number, words, parts] = values ? summarise(values) : ["–", "", {}];
-    const rows = Object.entries(labels[group]).map(([key, label]) => row(group, key, label, values?.[group][key]));
-    refill(cards[group], headline(categories[group], number, words), bar(parts), element("dl", rows));
+    if (cards[group].hidden) continue;
+    const [number, words, parts] = summarise(values);
+    const rows = Object.entries(labels[group]).map(([key, label]) => row(group, key, label, values[group][key]));
+    // Unreachable nodes are among the others, so they stand apart, below the total.
+    if (group === "nodes") rows.push(...rows.splice(-2, 1));
+    fill(cards[group].querySelector(".body"), headline(number, words), bar(parts), element("dl", rows));
   }
-  showPools(categories.pools, labels.pools, values);
+  fill(cards.pools.querySelector(".body"), poolList(labels.pools, values.pools));
 }
 
-const headline = (title, number, words) => [element("h2", title), element("p.headline", element("b", number), words)];
+const headline = (number, words) => element("p.headline", element("b", number), words);
 
 function row(group, key, label, value) {
   const [before, after] = label.split(key);
-  const name = element("dt", after === undefined ? label : [before, element("b", key), after]);
+  const name = after === undefined ? label : [before, element("b", key), after];
   return element(
     `div.${key}${value ? "" : ".zero"}`,
-    element("i"),
-    name,
-    element("dd", { id: `${group}-${key}` }, count(value)),
+    element("dt", element("i"), LINKS[group] ? element("a", { href: LINKS[group](key) }, name) : element("span", name)),
+    element("dd", { id: `${group}-${key}` }, amount(value)),
   );
 }
 
-function showPools(title, labels, values) {
-  const all = Object.entries(values?.pools ?? {});
-  const pools = all.map(([name, pool], at) => {
-    const tone = all.length <= POOL_TONES ? at : 0;
-    return { name, ...pool, tone, queued: queuedByPool.get(name) };
+function poolList(labels, counters) {
+  const names = Object.keys(counters);
+  const pools = names.map((name, at) => {
+    const { queued = 0, short = false } = queuedByPool.get(name) ?? {};
+    return { name, ...counters[name], queued, short, tone: names.length <= POOL_TONES ? at : 0 };
   });
-  // Where the list scrolls, pools without work go last.
-  const unused = (pool) => all.length > UNSCROLLED_POOLS && !pool.allocation && !pool.queued;
-  const shown = pools
-    .sort((one, other) => unused(one) - unused(other) || other.guarantee - one.guarantee)
-    .slice(0, MAX_POOLS);
-  const scale = 1.05 * Math.max(1, ...shown.flatMap((p) => [p.allocation, p.guarantee]));
-  const short = pools.filter(isShort).length;
-  const words = `${all.length === 1 ? "pool" : "pools"}${short ? `, ${count(short)} short of guarantee` : ""}`;
-  refill(poolParts.head, headline(title, values ? count(all.length) : "–", values && words));
-  refill(
-    poolParts.list,
-    shown.map((pool) => poolGauge(pool, scale)),
-    all.length > shown.length && element("p.note", `and ${count(all.length - shown.length)} more`),
-    values &&
-      !all.length &&
-      element("p.empty", prose("No pools yet. Give one a share of the cores with `streamperf pool`.")),
-  );
-  const mark = element("li", element("i.mark"), labels.guarantee);
-  refill(poolParts.legend, all.length > 0 && [legendItem("series0", labels.allocation), mark]);
+  const unused = (pool) => !pool.allocation && !pool.queued;
+  pools.sort((one, other) => other.short - one.short || unused(one) - unused(other) || other.guarantee - one.guarantee);
+  const shown = isOpened("pools") ? pools : pools.slice(0, FEW_POOLS);
+  const scale = 1.05 * Math.max(1, ...shown.flatMap((pool) => [pool.allocation, pool.guarantee]));
+  const short = pools.filter((pool) => pool.short).length;
+  const words = `${pools.length === 1 ? "pool" : "pools"}${short ? `, ${count(short)} short of guarantee` : ""}`;
+  if (!pools.length) {
+    return [headline("0", words), element("p.note", prose("Give a pool a share of the cores with `streamperf pool`."))];
+  }
+  return [
+    headline(count(pools.length), words),
+    element(
+      "div",
+      { id: "pool-list" },
+      shown.map((pool) => poolGauge(pool, scale)),
+    ),
+    element(
+      "ul.legend",
+      element("li", { title: labels.guarantee }, element("i.mark"), labels.guarantee),
+      pools.length > FEW_POOLS
+        ? element("li.last", opener("pools", pools.length, FEW_POOLS))
+        : legendItem("series0", labels.allocation),
+    ),
+  ];
 }
 
-// A few cores short is only the granularity of the work.
-const isShort = ({ queued, allocation, guarantee }) => queued > 0 && allocation < 0.9 * guarantee;
-
-function poolGauge(pool, scale) {
-  const { name, allocation, guarantee, queued, tone } = pool;
-  const at = (cores) => `${(100 * cores) / scale}%`;
+function poolGauge({ name, allocation, guarantee, queued, short, tone }, scale) {
   return element(
-    `button.pool.series${tone}`,
-    { value: name },
+    "a.pool",
+    { href: jobsLink({ pool: name }), key: name, title: live.cluster.labels.pools.allocation },
     element(
       "p",
       clipped(name),
-      queued > 0 && element(isShort(pool) ? "span.short" : "span.note", `${count(queued)}\u00a0queued`),
+      queued > 0 && element(short ? "span.short" : "span.note", `${count(queued)}\u00a0queued`),
       element("span.note", element("b", count(allocation)), guarantee > 0 && ` of ${count(guarantee)}`),
     ),
-    element(
-      "div.gauge",
-      element("span", { style: { width: at(allocation) } }),
-      guarantee > 0 && element("em", { style: { left: at(guarantee) } }),
-    ),
+    gauge(`series${tone}`, allocation / scale, guarantee > 0 ? guarantee / scale : null),
   );
 }

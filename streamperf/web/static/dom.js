@@ -2,34 +2,53 @@
 
 export const byId = (id) => document.getElementById(id);
 
-/** `element("td.number", {title}, "text", child)`. The properties are optional, and false or null is skipped. */
+/**
+ * `element("td.number", {title}, "text", child)`. The properties are optional, and a false or null child is skipped.
+ * `key` tells `fill` which sibling this one was before.
+ */
 export function element(name, ...children) {
   const [tag, ...classes] = name.split(".");
   const node = document.createElement(tag);
-  node.className = classes.join(" ");
+  if (classes.length) node.className = classes.join(" ");
   if (children[0]?.constructor === Object) {
-    const { style, ...properties } = children.shift();
+    const { style, key, ...properties } = children.shift();
     Object.assign(node, properties);
     Object.assign(node.style, style);
+    if (key !== undefined) node.dataset.key = key;
   }
-  fill(node, children);
+  for (const child of children.flat(4)) if (child !== false && child != null && child !== "") node.append(child);
   return node;
 }
 
-export function fill(node, ...children) {
-  node.replaceChildren(...children.flat(3).filter((child) => child !== false && child != null));
+/**
+ * Give `node` these children, changing only what differs. So a selection, the focus, a scroll position and
+ * a click in progress all outlive an update. Handlers are not carried over to a child that stays.
+ */
+export const fill = (node, ...children) => patchChildren(node, element("div", children));
+
+function patchChildren(node, fresh) {
+  const kindOf = (child) => `${child.nodeName} ${child.dataset?.key}`;
+  const spare = Map.groupBy([...node.childNodes].reverse(), kindOf);
+  const wanted = [...fresh.childNodes].map((child) => patch(spare.get(kindOf(child))?.pop(), child));
+  for (const unused of spare.values()) unused.forEach((child) => child.remove());
+  const focused = document.activeElement;
+  let place = node.firstChild;
+  for (const child of wanted) child === place ? (place = place.nextSibling) : node.insertBefore(child, place);
+  if (focused !== document.activeElement) focused.focus({ preventScroll: true });
 }
 
-/** Fill `node`, unless that would change nothing, or take away what the user is selecting or pressing. */
-export function refill(node, ...children) {
-  const fresh = element("div", children);
-  const selection = getSelection();
-  const selecting = !selection.isCollapsed && node.contains(selection.anchorNode);
-  if (fresh.innerHTML === node.innerHTML || selecting || node.matches(":active")) return;
-  const focusable = () => [...node.querySelectorAll("a, button")];
-  const focused = focusable().indexOf(document.activeElement);
-  node.replaceChildren(...fresh.childNodes);
-  focusable()[focused]?.focus({ preventScroll: true });
+function patch(node, fresh) {
+  if (!node) return fresh;
+  if (node.isEqualNode(fresh)) return node;
+  if (node instanceof Text) return Object.assign(node, { data: fresh.data });
+  for (const name of node.getAttributeNames()) if (!fresh.hasAttribute(name)) node.removeAttribute(name);
+  for (const { name, value } of fresh.attributes) {
+    // The page's policy forbids setting a style as an attribute.
+    if (name === "style") node.style.cssText = value;
+    else if (node.getAttribute(name) !== value) node.setAttribute(name, value);
+  }
+  patchChildren(node, fresh);
+  return node;
 }
 
 /** A user's text, with controls spelled out. */
@@ -38,13 +57,11 @@ export const plain = (text) =>
     control === "\n" ? "\\n" : `\\u${control.charCodeAt(0).toString(16).padStart(4, "0")}`,
   );
 
-export const clipped = (text) => element("span.clip", { title: plain(text) }, plain(text));
+/** A name. Where it does not fit it loses its start, since names in a list tend to differ in their ends. */
+export const clipped = (text) => element("span.clip", { title: plain(text) }, element("bdi", plain(text)));
 
-/** A message, whose `commands` are set as code. */
-export const prose = (text) =>
-  plain(text)
-    .split("`")
-    .map((part, at) => (at % 2 ? element("code", part) : part));
+/** A user's sentence, which wraps. */
+export const wrapped = (text) => element("span.wrap", plain(text));
 
 export const badge = (state, text = state) => element(`span.badge.${state}`, text);
 
@@ -60,46 +77,37 @@ export function bar(amounts) {
   );
 }
 
-/** A heading that starts with ">" puts its column on the right. */
-export function table(headings, rows) {
-  const kind = (at) => (headings[at].startsWith(">") ? ".number" : "");
-  const head = element(
-    "tr",
-    headings.map((heading, at) => element(`th${kind(at)}`, heading.replace(">", ""))),
+/** A bar that is filled to `share`, with a mark at `marked`. */
+export function gauge(tone, share, marked = null) {
+  const at = (part) => `${100 * Math.min(1, part || 0)}%`;
+  return element(
+    `div.gauge.${tone}`,
+    element("span", { style: { width: at(share) } }),
+    marked !== null && element("em", { style: { left: at(marked) } }),
   );
-  const body = rows.map((row) =>
+}
+
+export const tile = (label, value, note) =>
+  element("div.tile", element("p.note", label), element("b", value), element("p.note", note));
+
+/**
+ * A table of `items`, which scrolls where it is too wide. Each column is `[heading, cell(item)]`, or false.
+ * A heading that starts with ">" puts its column on the right.
+ */
+export function table(label, items, columns, keyOf = () => undefined) {
+  const shown = columns.filter(Boolean);
+  const kind = (heading) => (heading.startsWith(">") ? ".number" : "");
+  const head = shown.map(([heading, , content = heading.replace(">", "")]) => element(`th${kind(heading)}`, content));
+  const rows = items.map((item) =>
     element(
       "tr",
-      row.map((cell, at) => element(`td${kind(at)}`, cell)),
+      { key: keyOf(item) },
+      shown.map(([heading, cell]) => element(`td${kind(heading)}`, cell(item))),
     ),
   );
-  return element("table", element("thead", head), element("tbody", body));
-}
-
-/** Buttons of which one is pressed. Returns the function that presses one, without calling `onChoice`. */
-export function choices(node, labels, onChoice) {
-  const press = (chosen) => buttons.forEach((button) => (button.ariaPressed = button.textContent === chosen));
-  const choose = (label) => {
-    press(label);
-    onChoice(label);
-  };
-  const buttons = labels.map((label) => element("button", { onclick: () => choose(label) }, label));
-  node.role = "group";
-  fill(node, buttons);
-  press(labels[0]);
-  return press;
-}
-
-export function showTip(event, lines) {
-  const tip = byId("tip");
-  fill(
-    tip,
-    lines.filter(Boolean).map((line) => element("p", plain(line))),
+  return element(
+    "div.scrolls",
+    { role: "group", ariaLabel: label, tabIndex: 0, key: label },
+    element("table", element("thead", element("tr", head)), element("tbody", rows)),
   );
-  tip.togglePopover(true);
-  const beside = (at, size, room) => `${Math.max(0, at + size + 24 > room ? at - size - 12 : at + 12)}px`;
-  tip.style.left = beside(event.clientX, tip.offsetWidth, innerWidth);
-  tip.style.top = beside(event.clientY, tip.offsetHeight, innerHeight);
 }
-
-export const hideTip = () => void byId("tip").togglePopover(false);

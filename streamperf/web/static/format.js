@@ -1,10 +1,16 @@
 // Numbers, durations and times for people. Times are in the browser's zone.
 
+export const ZONE = Intl.DateTimeFormat().resolvedOptions().timeZone;
+
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const pad = (number) => String(number).padStart(2, "0");
 
 export const count = (number) => (number == null ? "–" : whole.format(number));
+const fine = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
+/** With fractions where they matter. */
+export const amount = (number) => (number == null || number >= 1000 ? count(number) : fine.format(number));
+export const total = (numbers) => numbers.reduce((sum, number) => sum + (number ?? 0), 0);
 export const compact = (number) => short.format(number);
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const percent = (share) => (share == null ? "–" : `${Math.round(100 * share)}%`);
@@ -36,8 +42,17 @@ export function size(bytes) {
 export function moment(seconds) {
   if (seconds == null) return "–";
   const date = new Date(seconds * 1000);
-  const day = [date.getFullYear(), date.getMonth() + 1, date.getDate()].map(pad).join("-");
-  return `${day} ${[date.getHours(), date.getMinutes(), date.getSeconds()].map(pad).join(":")}`;
+  const calendar = [date.getFullYear(), date.getMonth() + 1, date.getDate()].map(pad).join("-");
+  return `${calendar} ${[date.getHours(), date.getMinutes(), date.getSeconds()].map(pad).join(":")}`;
+}
+
+export const minute = (seconds) => (seconds == null ? "–" : moment(seconds).slice(0, -3));
+export const day = (seconds) => moment(seconds).slice(0, -9);
+
+/** When a day such as 2026-01-31 begins, or the one so many days later. */
+export function startOfDay(text, later = 0) {
+  const date = new Date(`${text}T00:00`);
+  return Math.max(0, date.setDate(date.getDate() + later) / 1000);
 }
 
 /** How long a job or task waited, and how long it ran. */
@@ -48,29 +63,15 @@ export function waitAndRun({ queued, start, end }, now) {
 const DAY = 86400;
 const MONTH = 30.44 * DAY;
 const STEPS = [
-  1,
-  2,
-  5,
-  10,
-  15,
-  30,
-  60,
-  120,
-  300,
-  600,
-  900,
-  1800,
-  3600,
-  7200,
-  10800,
-  21600,
-  43200,
-  DAY,
-  2 * DAY,
-  7 * DAY,
-  14 * DAY,
-];
+  ...[1, 2, 5, 10, 15, 30].flatMap((step) => [step, 60 * step]),
+  ...[1, 2, 3, 6, 12].map((hours) => 3600 * hours),
+  ...[1, 2, 7, 14].map((days) => DAY * days),
+].sort((one, other) => one - other);
 const MONTH_STEPS = [1, 2, 3, 6, 12, 24, 60, 120, 600, 6000];
+
+/** A round number of minutes, in seconds, of which at most `most` fill `seconds`. */
+export const roundWindow = (seconds, most) =>
+  STEPS.find((step) => step >= 60 && step * most >= seconds) ?? DAY * Math.ceil(seconds / most / DAY);
 
 /** At most about `most` round moments in a range, as [seconds, label]. */
 export function timeTicks(from, to, most) {
@@ -90,8 +91,8 @@ export function timeTicks(from, to, most) {
     for (let local = Math.floor((from - offset(from)) / step) * step; local + offset(to) <= to; local += step) {
       const time = local + offset(step >= DAY ? local + offset(local) : from);
       const clock = moment(time).slice(-8);
-      const day = named(new Date(time * 1000), { month: "short", day: "numeric" });
-      ticks.push([time, step >= DAY || clock === "00:00:00" ? day : clock.slice(0, step < 60 ? 8 : 5)]);
+      const date = named(new Date(time * 1000), { month: "short", day: "numeric" });
+      ticks.push([time, step >= DAY || clock === "00:00:00" ? date : clock.slice(0, step < 60 ? 8 : 5)]);
     }
   }
   return ticks.filter(([time]) => time >= from && time <= to);

@@ -1,71 +1,99 @@
-// The grid of nodes. Each is filled as far as its cores are busy.
+// The nodes: a grid in which each is filled as far as its cores are busy, and a list with trouble first.
 
-import { get, poll } from "./api.js";
-import { byId, element, fill, hideTip, plain, prose, refill, showTip } from "./dom.js";
-import { count, counted, moment } from "./format.js";
+import { addressed, bind, choices, link } from "./address.js";
+import { badge, byId, clipped, element, fill, gauge, plain, table } from "./dom.js";
+import { amount, count, counted, moment } from "./format.js";
+import { jobsLink } from "./jobs.js";
+import { prose } from "./live.js";
+import { pager } from "./pager.js";
+import { poll, workersAreOld } from "./panel.js";
+import { clamp, hideTip, showTip } from "./pointing.js";
 
-const MAX_NODES = 20000;
+const MAX_CELLS = 20000;
+const PAGE = 100;
+const STATES = { "": "All", unreachable: "Unreachable", offline: "Offline", draining: "Draining", online: "Online" };
 // The side of a cell, in pixels, and the grid's height that the cells should fit in.
 const [SMALLEST, LABELLED, LARGEST, HEIGHT] = [6, 26, 38, 190];
+const NO_NODES = "No node has reported. Start `streamperf collect`, or run `streamperf node` on each.";
 
-let nodes = [];
+const stateOf = ({ state, reachable }) => (reachable ? state : "unreachable");
 
-export function startNodes(onNode) {
-  const grid = byId("node-grid");
-  const nodeAt = ({ target }) => target !== grid && nodes[target.value];
-  grid.onclick = (event) => nodeAt(event) && onNode(nodeAt(event).node);
-  grid.onpointermove = (event) => (nodeAt(event) ? showTip(event, describe(nodeAt(event))) : hideTip());
-  grid.onpointerleave = hideTip;
-  poll(2, () => get("nodes", { limit: MAX_NODES }), show, showProblem);
-}
-
-function describe({ node, state, reachable, cores, busy, attempts, reported }) {
+function describe({ node, state, reachable, cores, busy, gpus, gpus_busy, attempts, reported }) {
   return [
     node,
     state === "unknown" ? "runs work, and has never reported" : `${state}${reachable ? "" : ", unreachable"}`,
-    `${count(busy)}${cores === null ? "" : ` of ${count(cores)}`} cores busy, in ${counted(attempts, "workunit")}`,
+    `${amount(busy)}${cores === null ? "" : ` of ${count(cores)}`} cores busy, in ${counted(attempts, "workunit")}`,
+    gpus > 0 && `${amount(gpus_busy)} of ${amount(gpus)} GPUs busy`,
     reported !== null && `last report ${moment(reported)}`,
   ];
 }
 
-function showProblem() {
-  byId("nodes-note").textContent = nodes.length ? "not up to date" : "";
-  if (!nodes.length) showEmpty("The nodes are not known until Kafka can be read.");
-}
-
-function showEmpty(message) {
-  byId("nodes-empty").hidden = !message;
-  byId("node-legend").hidden = Boolean(message);
-  refill(byId("nodes-empty"), prose(message));
-}
-
-function show(page) {
+export function startNodeGrid() {
   const grid = byId("node-grid");
-  nodes = page.nodes;
-  showEmpty(nodes.length ? "" : "No node has reported. Run `streamperf node` on each, or publish node.status events.");
-  const working = nodes.filter((node) => node.attempts).length;
-  const shown = page.next === null ? "" : `, of the first ${count(nodes.length)}`;
-  byId("nodes-note").textContent = nodes.length ? `${count(working)} of ${count(page.total)} run work${shown}` : "";
+  let nodes = [];
+  // The one cell that Tab stops at.
+  let current = 0;
+  const placeOf = (cell) => Array.prototype.indexOf.call(grid.children, cell);
+  const explain = ({ target }) =>
+    target === grid
+      ? hideTip()
+      : showTip(target, { x: target.offsetWidth, y: target.offsetHeight }, describe(nodes[placeOf(target)]));
+  const stopAt = (place) => {
+    grid.children[current]?.setAttribute("tabindex", -1);
+    current = clamp(place, 0, nodes.length - 1);
+    return Object.assign(grid.children[current], { tabIndex: 0 });
+  };
+  grid.onpointerover = explain;
+  grid.onpointerleave = hideTip;
+  grid.addEventListener("focusin", explain);
+  grid.addEventListener("focusout", hideTip);
+  grid.onclick = ({ target, pointerType }) => {
+    if (target === grid) return;
+    const { node } = nodes[placeOf(target)];
+    // A finger gets no tip, so it is led to the node's figures, which lead on to its jobs.
+    const figures = link({ view: "nodes", host: node, nodes: null, beyond: null });
+    location.hash = pointerType === "touch" ? figures : jobsLink({ node });
+  };
+  grid.onkeydown = (event) => {
+    const across = getComputedStyle(grid).gridTemplateColumns.split(" ").length;
+    const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -across, ArrowDown: across, Home: -Infinity, End: Infinity }[
+      event.key
+    ];
+    if (!step) return;
+    event.preventDefault();
+    stopAt(placeOf(event.target) + step).focus();
+  };
+  poll(byId("nodes"), {
+    every: 2,
+    load: (_, get) => get("nodes", { limit: MAX_CELLS }),
+    show(page) {
+      nodes = page.nodes;
+      const working = nodes.filter((node) => node.attempts).length;
+      const among = page.next === null ? count(page.total) : `the first ${count(nodes.length)}`;
+      fill(byId("nodes-note"), nodes.length > 0 && `${count(working)} of ${among} run work`);
+      if (!nodes.length) return prose(NO_NODES);
+      showCells(grid, nodes);
+      stopAt(current);
+    },
+    old: workersAreOld,
+  });
+}
 
-  const side = Math.min(LARGEST, Math.max(SMALLEST, 0.84 * Math.sqrt((grid.clientWidth * HEIGHT) / nodes.length)));
+/** There may be thousands, so only the cells that changed are touched. */
+function showCells(grid, nodes) {
+  const side = clamp(0.84 * Math.sqrt((byId("nodes").clientWidth * HEIGHT) / nodes.length), SMALLEST, LARGEST);
   grid.classList.toggle("dense", side < LABELLED / 2);
   grid.style.setProperty("--cell", `${Math.floor(side)}px`);
   grid.style.setProperty("--gap", `${Math.ceil(side / 10)}px`);
-  if (grid.children.length !== nodes.length)
-    fill(
-      grid,
-      nodes.map((_, at) => element("button", { value: at })),
-    );
-  nodes.forEach((node, at) => {
-    const cell = grid.children[at];
-    const [name, ...facts] = describe(node);
-    const label = plain(`${name}: ${facts.slice(0, 2).join(", ")}`);
-    if (cell.ariaLabel === label) return;
-    cell.ariaLabel = label;
-    cell.className = `node ${node.reachable ? node.state : "unreachable"}`;
+  while (grid.children.length > nodes.length) grid.lastChild.remove();
+  for (let at = grid.children.length; at < nodes.length; at++) grid.append(element("button", { tabIndex: -1 }));
+  [...grid.children].forEach((cell, at) => {
+    const node = nodes[at];
+    const [name, state, load] = describe(node);
+    const [label, text] = [plain(`${name}: ${state}, ${load}`), side >= LABELLED ? shortName(name) : ""];
+    if (cell.ariaLabel === label && cell.textContent === text) return;
+    Object.assign(cell, { ariaLabel: label, textContent: text, className: `node ${stateOf(node)}` });
     cell.style.setProperty("--load", `${node.cores ? (100 * node.busy) / node.cores : node.attempts && 100}%`);
-    cell.textContent = side >= LABELLED ? shortName(name) : "";
-    cell.tabIndex = side >= LABELLED ? 0 : -1;
   });
 }
 
@@ -73,4 +101,40 @@ function show(page) {
 function shortName(name) {
   const host = plain(name).split(".")[0];
   return /(\d{1,4})\D*$/.exec(host)?.[1] ?? host.slice(0, 3);
+}
+
+export function startNodeList() {
+  const panel = byId("node-list");
+  const also = { beyond: null };
+  bind(byId("node-search"), "host", { also });
+  choices(byId("node-states"), "nodes", STATES, { also, current: () => addressed("nodes") ?? "" });
+  const turnPage = pager(panel, "beyond");
+  const held = (tone, busy, all) =>
+    element("div.gauged", `${amount(busy)}${all === null ? "" : ` of ${amount(all)}`}`, gauge(tone, busy / all));
+  poll(panel, {
+    every: 2,
+    question: () => ({ search: addressed("host"), state: addressed("nodes"), after: addressed("beyond") }),
+    load: (query, get) => get("nodes", { ...query, order: "trouble", limit: PAGE }),
+    show({ nodes, total, next }) {
+      turnPage(next);
+      fill(byId("node-list-note"), `${counted(total, "node")}, trouble first`);
+      if (!nodes.length) return ["host", "nodes", "beyond"].some(addressed) ? "No node matches." : prose(NO_NODES);
+      const columns = [
+        ["Node", ({ node }) => element("a", { href: jobsLink({ node }) }, clipped(node))],
+        ["State", ({ state, reachable }) => element("span.chips", !reachable && badge("unreachable"), badge(state))],
+        ["Cores busy", ({ busy, cores }) => held("busy", busy, cores)],
+        nodes.some(({ gpus }) => gpus) && [
+          "GPUs busy",
+          ({ gpus_busy, gpus }) => gpus > 0 && held("series1", gpus_busy, gpus),
+        ],
+        [">Workunits", ({ attempts }) => count(attempts)],
+        [">Last report", ({ reported }) => element("span.note", moment(reported))],
+      ];
+      fill(
+        panel.querySelector(".body"),
+        table("List of nodes", nodes, columns, ({ node }) => node),
+      );
+    },
+    old: workersAreOld,
+  });
 }
