@@ -5,6 +5,8 @@ import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from streamperf.formats.reading import Problem, ReadOptions
 from streamperf.formats.sge.events import Run
 from streamperf.formats.sge.identity import DEFAULT_SOURCE
@@ -18,7 +20,7 @@ from streamperf.importing.collect.gridengine.accounting import AccountingFile
 from streamperf.importing.collect.gridengine.qconf import Configuration, read_configuration
 from streamperf.importing.collect.gridengine.queue import ENVIRONMENT, Queue, number_of
 from streamperf.importing.collect.scheduler import RECORDED, Found, Listing, Node, SchedulerError, Unit
-from streamperf.model.events import Event, WorkDeliver, WorkDone
+from streamperf.model.events import Event, WorkDeliver, WorkDone, WorkQueued
 
 CONFIGURATION_SECONDS = 600.0
 # Debian's commands assume this, and set no variable.
@@ -127,8 +129,7 @@ class GridEngine:
             if record.pe_taskid == NONE:
                 last[str(record.job_number), record.task_number] = record
             if record.last_moment:
-                told = self._run(record, record.last_moment).events()
-                events += (*told, *_last_words(told))
+                events += _outranking(self._run(record, record.last_moment).events())
         for job, units in missing.items():
             for unit in units:
                 latest = last.get((number_of(job), unit.rank))
@@ -170,7 +171,7 @@ class GridEngine:
                 self._bad_lines += 1
                 self._bad_line = self._bad_line or f"{item.text[:80]!r} ({item.reason})"
             else:
-                yield [*item.events, *_last_words(item.events)]
+                yield list(_outranking(item.events))
 
     def _configure(self) -> None:
         try:
@@ -188,9 +189,10 @@ class GridEngine:
             log.per_slot = self._configuration.per_slot
 
 
-def _last_words(events: Sequence[Event]) -> Iterator[WorkDone]:
-    """These outrank the guess that a workunit was canceled, which any collector may have made."""
+def _outranking(events: Sequence[Event]) -> Iterator[Event]:
+    """A record's events, made to prevail over what any collector may have concluded from the queue."""
     for event in events:
+        yield replace(event, version=earliest(event.time)) if isinstance(event, WorkQueued) else event
         if not isinstance(event, WorkDeliver) or event.task != "0" or event.wallclock is None:
             continue
         if (event.usage or {}).get("failed", 0) in FINAL_CODES:

@@ -90,6 +90,13 @@ def test_a_job_in_the_error_state_after_a_run_stays_queued(grid, record_first):
     assert (grid.books().jobs, [one.wallclock for one in grid.books().attempts]) == ([], [94])
 
 
+def test_a_job_first_seen_after_its_reschedule_was_queued_when_its_first_record_says(grid):
+    grid.jobs = [job(state="Rq", submit=T + 95)]
+    grid.start().record(T, T + 10, T + 95, failed=25)
+    grid.poll()
+    assert [one.queued for one in grid.books().attempts] == [T]
+
+
 def test_a_renamed_job_is_billed_once(grid):
     grid.jobs = [job(start=T + 10, name="old")]
     grid.start().poll()
