@@ -30,7 +30,8 @@ _SCRIPTS = {
     "scontrol": "printf '\\nClusterName = big\\nAccountingStorageType = accounting_storage/slurmdbd\\n'",
     "sinfo": "cat nodes",
     # Each poll waits for its own listing. What ends a row is the end of the last argument.
-    "squeue": 'for last; do :; done; until [ -e queue ]; do sleep 0.05; done; mv queue read; sed "s/$/${last##*:}/" read',
+    "squeue": """for last; do :; done; until [ -e queue ]; do sleep 0.05; done
+        mv queue read; sed "s/$/${last##*:}/" read""",
     "sacct": "",
     "sshare": "",
 }

@@ -68,7 +68,9 @@ class Presence:
 
     async def send(self, name: str, value: bytes) -> None:
         """One record outside any transaction, stamped with the broker's time."""
-        await self._producer.send_and_wait(self._settings.topic(name), value, timestamp_ms=int(self.now() * 1000))
+        await self._producer.send_and_wait(
+            self._settings.topic(name), value, timestamp_ms=int(self.now() * 1000)
+        )
 
     async def sign_off(self, failure: BaseException | None) -> None:
         self.note.stopped, self.note.damaged = True, isinstance(failure, DamagedBooks)

@@ -12,6 +12,8 @@ class CollectorReport(Struct, kw_only=True):
     source: str
     # `slurm` or `gridengine`.
     scheduler: str
+    # The scheduler's own name, if it has one.
+    cluster: str = ""
     host: str
     time: float
     # Seconds between polls, and how many the last one took.

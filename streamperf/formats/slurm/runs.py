@@ -1,5 +1,6 @@
 """One run of a Slurm job, and the events that it stands for."""
 
+from functools import lru_cache
 from itertools import chain
 from math import log2
 from typing import Any, Literal
@@ -102,8 +103,12 @@ class Run(Struct, kw_only=True, gc=False):
 
 
 def job_id_of(source: str, number: int | str, owner: object, submit: float) -> str:
-    owner = "" if owner in _NAMELESS else owner
-    return f"{source}:{number}:{xxh3_64_hexdigest(f'{int(submit // PERIOD)} {owner}'.encode())[:8]}"
+    return f"{source}:{number}:{_digest(int(submit // PERIOD), owner)}"
+
+
+@lru_cache(2**14)
+def _digest(period: int, owner: object) -> str:
+    return xxh3_64_hexdigest(f"{period} {'' if owner in _NAMELESS else owner}".encode())[:8]
 
 
 def job_name(run: Run) -> str:

@@ -28,18 +28,33 @@ _trackable = lru_cache(1024)(fields.trackable)
 
 
 class Line(NamedTuple):
-    """It stays equal while nothing happens to the job: forecasts, and a running job's time, are left out."""
-
     state: str
-    raw_id: str
-    number: str
-    user: str
-    submit: str
     start: str
     end: str
     used: str
-    is_resized: bool
+    raw_id: str
+    array: str
+    leader: str
+    user: str
+    submit: str
+    resize: str
     rest: str
+
+    @classmethod
+    def of(cls, row: str) -> "Line":
+        return cls(*row.split(SEPARATOR, _LEADING))
+
+    @property
+    def row(self) -> str:
+        return SEPARATOR.join(self)
+
+    @property
+    def number(self) -> str:
+        return _number(self.raw_id, self.array, self.leader)
+
+    @property
+    def is_resized(self) -> bool:
+        return self.resize != "N/A"
 
     def is_of_size(self, cores: str) -> bool:
         return self.rest.split(SEPARATOR)[_DESCRIBING.index("NumCPUs")] == cores
@@ -53,8 +68,18 @@ def format_option(ending: str) -> str:
     return f"--Format={f':{SEPARATOR},'.join((*_CHANGING, *_NAMING, *_DESCRIBING))}:{ending}"
 
 
-def read_lines(output: str, ending: str) -> Iterator[tuple[Line, str]]:
-    """Each row, and how long its job has run. Raises ValueError."""
+class Listed(NamedTuple):
+    job: str
+    # It stays equal while nothing happens to the job: forecasts, and a running job's time, are left out.
+    row: str
+    raw_id: str
+    used: str
+    # Whether it is suspended or was resized.
+    is_unusual: bool
+
+
+def read_queue(output: str, ending: str, source: str) -> Iterator[Listed]:
+    """Raises ValueError."""
     ending += "\n"
     at = 0
     while (stop := output.find(ending, at)) >= 0:
@@ -62,22 +87,23 @@ def read_lines(output: str, ending: str) -> Iterator[tuple[Line, str]]:
         if len(cells) <= _LEADING:
             break
         at = stop + len(ending)
-        state, start, end, used, raw_id, array, het, user, submit, resize, rest = cells
-        number = het if het != "N/A" else array if array != "N/A" else raw_id
-        ran = used
+        state, _, _, used, raw_id, array, leader, user, submit, resize, _ = cells
         if state in WAITING:
-            start = end = used = ""
+            cells[1:4] = "", "", ""
         elif state in RUNNING:
-            end = ""
-            if state != "SUSPENDED":
-                used = ""
-        yield Line(state, raw_id, number, user, submit, start, end, used, resize != "N/A", rest), ran
+            cells[2:4] = "", used if state == "SUSPENDED" else ""
+        job = job_id_of(source, _number(raw_id, array, leader), user, int(submit))
+        yield Listed(job, SEPARATOR.join(cells), raw_id, used, state == "SUSPENDED" or resize != "N/A")
     if output[at:].strip():
         raise ValueError(f"a row is cut short or of another form: {output[at : at + 80]!r}")
 
 
 def line_job(line: Line, source: str) -> str:
     return job_id_of(source, line.number, line.user, int(line.submit))
+
+
+def _number(raw_id: str, array: str, leader: str) -> str:
+    return leader if leader != "N/A" else array if array != "N/A" else raw_id
 
 
 def line_run(line: Line, source: str, cluster: str) -> tuple[Run, str]:

@@ -47,7 +47,7 @@ class Missing:
     def __init__(self, patience: float) -> None:
         self._patience = patience
         self._jobs: dict[str, dict[Unit, Gone]] = {}
-        self._canceled: dict[str, tuple[float, set[Unit]]] = {}
+        self._canceled: dict[str, dict[Unit, Gone]] = {}
 
     def add(self, job: str, unit: Unit, gone: Gone) -> None:
         self._jobs.setdefault(job, {})[unit] = gone
@@ -68,7 +68,7 @@ class Missing:
     def delivered(self, deliver: ev.WorkDeliver) -> Iterator[ev.Event]:
         """The records have this run. Gives what that proves us wrong in."""
         job, unit = deliver.job, Unit(deliver.task, deliver.rank)
-        if job in self._canceled and unit in self._canceled[job][1]:
+        if (canceled := self._canceled.get(job, {}).get(unit)) and deliver.time > canceled.after:
             yield conclusions.not_canceled(deliver)
         if (gone := self._jobs.get(job, {}).get(unit)) is None:
             return
@@ -83,7 +83,7 @@ class Missing:
 
     def requeued(self, job: str, unit: Unit, time: float, now: float) -> None:
         """The records have it pending again, and the queue did not. The next poll tells who is right."""
-        if not self.has(job, unit) and unit not in self._canceled.get(job, (0, ()))[1]:
+        if not self.has(job, unit) and unit not in self._canceled.get(job, ()):
             self.add(job, unit, Gone(now, 0.0, is_open=True, after=time, is_ending=True))
 
     def seen_queue(self, ending: Callable[[str], Collection[Unit]]) -> None:
@@ -123,13 +123,15 @@ class Missing:
                         job, unit, gone.run.attempt, max(gone.last_seen, gone.run.start)
                     )
                 else:
-                    self._canceled.setdefault(job, (now, set()))[1].add(unit)
+                    self._canceled.setdefault(job, {})[unit] = gone
                     yield conclusions.canceled(job, unit, gone.since)
             if not gone.is_open and (has_none or now - gone.first_asked > RECORD_WAIT):
                 self._forget(job, unit)
 
     def tidy(self, now: float) -> None:
-        self._canceled = {job: kept for job, kept in self._canceled.items() if now - kept[0] < RECORD_WAIT}
+        for job, units in list(self._canceled.items()):
+            if now - next(reversed(units.values())).asked > RECORD_WAIT:
+                del self._canceled[job]
 
     def since(self) -> float | None:
         """From when on the records are not known to be whole."""

@@ -31,6 +31,10 @@ class Unit(NamedTuple):
     rank: int = 0
 
 
+# Most jobs have no other, and share this one.
+ONLY_UNIT = Unit()
+
+
 class Node(NamedTuple):
     state: NodeState
     cores: int
@@ -70,6 +74,8 @@ class Found(NamedTuple):
 class Scheduler(Protocol[QueueRow]):
     # What the ids of its jobs start with, before a colon.
     source: str
+    # What it calls itself, or "". Two that differ must not share a source.
+    cluster: str
     # For how many seconds a record is waited for, before an attempt that left the queue is given up as lost.
     patience: float
 

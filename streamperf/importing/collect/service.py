@@ -33,6 +33,7 @@ from streamperf.model.rejects import rejected
 from streamperf.query.collectors import read_collectors
 from streamperf.settings import Settings
 from streamperf.text import printable
+from streamperf.units import moment
 
 log = logging.getLogger(__name__)
 
@@ -113,7 +114,7 @@ class _Collector:
             audit_at, audit_wait = 0.0, _FIRST_AUDIT_SECONDS
             while True:
                 if time.monotonic() >= audit_at:
-                    poller.adopt(await read_books(self._settings, scheduler.source))
+                    poller.adopt(await read_books(self._settings, scheduler.source, self._vitals.beat))
                     audit_at, audit_wait = time.monotonic() + audit_wait, _AUDIT_SECONDS
                 await self._round(poller, poller.poll(), report)
                 await self._sleep(max(report.interval - report.took, report.interval / 10))
@@ -122,15 +123,27 @@ class _Collector:
         """It goes on from where the source's collectors got to."""
         reports = (await read_collectors(self._settings)).reports.values()
         earlier = [report for report in reports if report.source == scheduler.source]
+        ours = self._collection.scheduler, scheduler.cluster
+        if other := next((one for one in earlier if (one.scheduler, one.cluster) != ours), None):
+            raise StreamperfError(
+                f"the source {scheduler.source} is {other.scheduler} {other.cluster}, collected on {other.host}, "
+                f"and this is {' '.join(ours)}. Each would end the other's jobs, so give another --source. "
+                f"If the cluster was only renamed, first run this with --source {scheduler.source} --forget."
+            )
         since = through = await asyncio.to_thread(scheduler.now)
         if earlier:
             furthest = max(earlier, key=lambda report: report.through)
             since, through = furthest.since, furthest.through
         if (wanted := self._collection.since) is not None and wanted < since:
             since = through = wanted
+        elif wanted is not None and earlier:
+            log.info(
+                "%s is booked since %s already; --forget would start over", scheduler.source, moment(since)
+            )
         return CollectorReport(
             source=scheduler.source,
             scheduler=self._collection.scheduler,
+            cluster=scheduler.cluster,
             host=socket.gethostname(),
             time=time.time(),
             interval=self._collection.interval,

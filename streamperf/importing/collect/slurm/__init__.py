@@ -12,7 +12,7 @@ from typing import NamedTuple
 from streamperf.formats.slurm import cluster, squeue
 from streamperf.formats.slurm.runs import RUNNING, WAITING, Run, checkout_event, run_events, submit_event
 from streamperf.importing.collect.commands import Commands
-from streamperf.importing.collect.scheduler import Found, Listing, Node, SchedulerError, Unit
+from streamperf.importing.collect.scheduler import ONLY_UNIT, Found, Listing, Node, SchedulerError, Unit
 from streamperf.importing.collect.slurm.accounting import Accounting, ask
 from streamperf.model.events import Event, JobSubmit
 
@@ -44,7 +44,7 @@ class Slurm:
     def __init__(self, commands: Commands, config: cluster.Config, source: str, skew: float = 0.0) -> None:
         self.source = source
         self._commands = commands
-        self._cluster = config.cluster
+        self.cluster = config.cluster
         self._skew = skew
         self._notes: dict[str, str] = {}
         self._accounting = Accounting(commands, source, self._notes) if config.has_accounting else None
@@ -88,34 +88,35 @@ class Slurm:
                 self._notes["shares"] = f"the pools' weights are not kept current: {error}"
         return self._weights
 
-    def queue(self) -> Mapping[str, Sequence[squeue.Line]]:
+    def queue(self) -> Mapping[str, Sequence[str]]:
         # No job's name can hold what is chosen anew for each call.
         ending = f"@{secrets.token_hex(6)}"
         options = ("--local", "--all", "--states=all", "--noheader", squeue.format_option(ending))
         output, now = ask(self._commands, "squeue", *options), self.now()
-        jobs: dict[str, list[squeue.Line]] = {}
+        jobs: dict[str, list[str]] = {}
         resized = []
         turns: dict[str, _Turn] = {}
         with _reading("squeue"):
-            for line, used in squeue.read_lines(output, ending):
-                if line.state == "SUSPENDED" or line.raw_id in self._turns:
+            for job, row, raw_id, used, is_unusual in squeue.read_queue(output, ending, self.source):
+                if is_unusual or raw_id in self._turns:
+                    line = squeue.Line.of(row)
                     turns |= self._turn(line, used, now)
-                if line.is_resized and self._accounting and line.state not in WAITING:
-                    resized.append(line)
-                else:
-                    jobs.setdefault(squeue.line_job(line, self.source), []).append(line)
+                    if line.is_resized and self._accounting and line.state not in WAITING:
+                        resized.append(line)
+                        continue
+                jobs.setdefault(job, []).append(row)
             for line in self._accounting.after_resize(resized) if self._accounting else ():
-                jobs.setdefault(squeue.line_job(line, self.source), []).append(line)
+                jobs.setdefault(squeue.line_job(line, self.source), []).append(line.row)
         self._turns = turns
         return jobs
 
-    def describe(self, job: str, rows: Sequence[squeue.Line]) -> Listing:
+    def describe(self, job: str, rows: Sequence[str]) -> Listing:
         listing = Listing()
         # Who speaks for the job: its first part, and of an array what is still pending.
         speakers = []
-        for line in rows:
+        for line in map(squeue.Line.of, rows):
             try:
-                run, reason = squeue.line_run(line, self.source, self._cluster)
+                run, reason = squeue.line_run(line, self.source, self.cluster)
             except ValueError as error:
                 self._notes["squeue"] = f"job {line.raw_id} is left out of the queue: a field must be {error}"
                 continue
@@ -145,7 +146,8 @@ class Slurm:
 
     def _list(self, listing: Listing, job: str, line: squeue.Line, run: Run) -> None:
         task = run.task
-        units = [Unit(task, rank) for rank in chain(*run.id.elements)] or [Unit(task)]
+        units = [Unit(task, rank) for rank in chain(*run.id.elements)]
+        units = units or [Unit(task) if run.id.component else ONLY_UNIT]
         if run.state in WAITING:
             listing.waiting |= dict.fromkeys(units, run.first_seen)
         elif run.state in squeue.ENDING or (run.end is not None and line.is_resized and self._accounting):
@@ -172,6 +174,8 @@ class Slurm:
         """squeue tells how long a job has run, from which follows when it was stopped and when it went on."""
         ran, is_suspended = squeue.seconds(used), line.state == "SUSPENDED"
         if ran is None or not line.start.isdigit() or line.state not in RUNNING:
+            return {}
+        if not is_suspended and line.raw_id not in self._turns:
             return {}
         last = self._turns.get(line.raw_id) or _Turn(False, float(line.start), 0.0)
         if is_suspended and not last.is_suspended:

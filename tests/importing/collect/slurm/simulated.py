@@ -8,8 +8,8 @@ from types import SimpleNamespace
 
 from streamperf.core.progress import PROGRESS_KEY, Progress
 from streamperf.importing.checking import check_events
+from streamperf.importing.collect import books as open_books
 from streamperf.importing.collect import slurm
-from streamperf.importing.collect.books import books_of
 from streamperf.importing.collect.poller import Poller
 from streamperf.importing.collect.scheduler import SchedulerError
 from streamperf.local.in_process import InProcessCluster
@@ -196,8 +196,8 @@ class Books:
             entry = checkpoint.journal
             assert entry.rejected == []
             self.state |= checkpoint.changes
-            for delta in entry.deltas:
-                self.levels[delta.series] += delta.net
+            for _, series, net, *_ in entry.deltas:
+                self.levels[series] += net
             for key in entry.withdrawn:
                 self.attempts.pop(tuple(key)[:4], None)
             for one in (decode_record(data, AttemptRecord) for data in entry.attempts):
@@ -217,7 +217,8 @@ class Books:
         copy = StateCopy(1)
         entries = self.state | {PROGRESS_KEY: progress}
         copy.add(0, [SimpleNamespace(key=key, value=value) for key, value in entries.items()])
-        return books_of(copy, "sim")
+        open_books.add_to_books(found := open_books.Books(), copy, "sim")
+        return found
 
 
 class Collector:
