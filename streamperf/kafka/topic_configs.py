@@ -114,7 +114,7 @@ def _config_faults(settings: Settings, name: str, configs: Mapping[str, str]) ->
         yield fault("fatal", "cleanup.policy", "delete", "Kafka will drop or refuse its records")
     if name in _QUEUES and configs.get("retention.bytes", "-1") != "-1":
         yield fault("warning", "retention.bytes", "-1", "a backfill can be deleted before it is read")
-    if name in INPUT_TOPICS and configs.get("message.timestamp.type") == "CreateTime":
+    if name in (*INPUT_TOPICS, "workers") and configs.get("message.timestamp.type") == "CreateTime":
         yield fault("problem", "message.timestamp.type", "LogAppendTime", "clients' clocks move the timers")
     if int(configs.get("max.message.bytes", MAX_RECORD_BYTES)) < MAX_RECORD_BYTES:
         right = essential_configs(name)["max.message.bytes"]

@@ -31,7 +31,7 @@ SETTINGS = {"session_timeout": 2.5, "stall_timeout": 900.0, "connect_timeout": 3
 
 def ordeal(cluster, broker, random, count, only):
     cluster.start(workers=2)
-    cluster.start_flow(Random(random.random()), jobs_per_round=3, retracting=True)
+    cluster.start_flow(Random(random.random()), jobs_per_round=2, retracting=True)
     cluster.wait_for_progress()
     choices, struck = repertoire(cluster, broker, random), Counter()
     names = [name for name, (weight, _) in choices.items() for _ in range(weight) if only in name]

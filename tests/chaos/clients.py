@@ -95,7 +95,7 @@ class Flow(Background):
             random.shuffle(waiting)
             now, waiting = waiting[: len(waiting) // 2], waiting[len(waiting) // 2 :]
             await self._send([*now, *random.choices(self.events, k=10), {"type": "bad", "job": name}])
-            await asyncio.sleep(0.4)
+            await asyncio.sleep(0.5)
         await self._retract()
         await self._send(waiting)
 

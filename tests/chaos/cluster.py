@@ -28,7 +28,7 @@ class Cluster:
         """The roles reach Kafka through `proxy`, if there is one."""
         self.proxy = proxy
         self.settings = replace(settings, **{"session_timeout": 3.0} | PATIENT | changes)
-        self.out = folder / "out"
+        self.out, self.spare_folders = folder / "out", []
         self.workers, self.sink, self.flow = [], None, None
         self._folder, self._roles, self._show_logs = folder, [], show_logs
 
@@ -109,6 +109,20 @@ class Cluster:
         asyncio.run(wait_until_caught_up(self.settings, 120))
         self.listener.catch_up()
 
+    def bring_up_to_date(self, folder):
+        """With a sink of its own."""
+        sink = self._start(("sink", "--out", folder), None)
+
+        def is_heard():
+            assert sink.poll() is None, sink.log.read_text()
+            sinks = asyncio.run(take_status(self.settings)).sinks
+            return any(s.folder == str(folder) and s.time > began and not s.problems for s in sinks)
+
+        began = time.time()
+        wait_for(is_heard, interval=0.5)
+        self.catch_up()
+        assert sink.stop(30) == 0
+
     def end_input(self):
         # The end comes after what workers forward, too.
         self.catch_up()
@@ -133,32 +147,20 @@ class Cluster:
         if self.flow:
             self.flow.stop()
         self.end_input()
+        for folder in self.spare_folders:
+            self.bring_up_to_date(folder)
         self.listener.stop()
         self.follower.stop()
         books, timely = Books(events or self.flow.events, time.time()), self.settings.grace == FOR_EVER
         check_topics(books, self.listener.subscriber, timely)
-        check_folder(books, self._without_retracted_lines(), timely)
+        for folder in (self.out, *self.spare_folders):
+            check_folder(books, _without_retracted_lines(folder), timely)
         agree(books.history.value(time.time()), self.listener.records["counters"][-1]["value"], "counters")
         for name, seen in self.follower.seen.items():
             assert seen == (self.out / name).read_bytes(), f"{name}: what a reader saw was taken back"
         self._check_rejects()
         for role in self._roles:
             assert "Traceback" not in role.log.read_text(), f"{role.log.name} has a traceback"
-
-    def _without_retracted_lines(self):
-        """The folder, but for the lines of retracted jobs, which the files keep."""
-        (view := self._folder / "view").mkdir()
-        for path in self.out.iterdir():
-            if path.name not in FILES:
-                (view / path.name).symlink_to(path)
-                continue
-            lines = [line for line in path.read_text().split("\n")[:-1] if not line.startswith("#")]
-            kept = [line for line in lines if MISTAKEN not in line]
-            if path.name == "workload.gwf":
-                assert [int(line.split("\t")[0]) for line in lines] == list(range(1, len(lines) + 1))
-                kept = [str(number) + line.lstrip("0123456789") for number, line in enumerate(kept, 1)]
-            (view / path.name).write_text("".join(line + "\n" for line in kept))
-        return view
 
     def _check_rejects(self):
         def places(rejects):
@@ -179,3 +181,19 @@ class Cluster:
         settings = replace(self.settings, broker=self.proxy.address) if self.proxy else self.settings
         self._roles.append(Role(settings, folder, arguments, trap))
         return self._roles[-1]
+
+
+def _without_retracted_lines(folder):
+    """A view of the folder. The files keep the lines of retracted jobs."""
+    (view := folder.with_name(f"{folder.name}-view")).mkdir()
+    for path in folder.iterdir():
+        if path.name not in FILES:
+            (view / path.name).symlink_to(path)
+            continue
+        lines = [line for line in path.read_text().split("\n")[:-1] if not line.startswith("#")]
+        kept = [line for line in lines if MISTAKEN not in line]
+        if path.name == "workload.gwf":
+            assert [int(line.split("\t")[0]) for line in lines] == list(range(1, len(lines) + 1))
+            kept = [str(number) + line.lstrip("0123456789") for number, line in enumerate(kept, 1)]
+        (view / path.name).write_text("".join(line + "\n" for line in kept))
+    return view

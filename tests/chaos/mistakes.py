@@ -9,6 +9,7 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from streamperf.kafka.connection import open_admin, open_consumer
 from streamperf.kafka.topic_configs import topic_configs
 from streamperf.kafka.topics import ensure_topics
+from streamperf.query.status.report import take_status
 
 
 def _administer(settings, act):
@@ -88,3 +89,30 @@ def run_on_the_live_cluster(cluster):
     )
     status, output = cluster.command("run", trace, "--out", "stray", "--broker", cluster.settings.broker)
     assert status == 1 and "use" in output, output
+
+
+def start_a_second_sink(cluster):
+    """With the lock removed, either may be the one that gives way."""
+    cluster.wait_until_settled()
+    (cluster.out / "sink.lock").unlink()
+    sinks, cluster.sink = [cluster.sink, cluster.start_sink()], None
+    cluster.wait_until(lambda: any(sink.poll() for sink in sinks))
+    assert any("another sink" in sink.log.read_text() for sink in sinks)
+    for sink in sinks:
+        sink.kill()
+    cluster.start_sink()
+
+
+def need_a_new_folder(cluster):
+    """The journal has lost its head, so it is filled from the books, while they change. The check covers it too."""
+    cluster.wait_until_settled()
+    cluster.catch_up()
+    topic = cluster.settings.topic("journal")
+    [read] = [
+        s.offsets for s in asyncio.run(take_status(cluster.settings)).sinks if s.folder == str(cluster.out)
+    ]
+    if not cluster.spare_folders:  # which would need those records
+        heads = {TopicPartition(topic, number): RecordsToDelete(offset) for number, offset in read.items()}
+        _administer(cluster.settings, lambda admin: admin.delete_records(heads))
+    cluster.spare_folders.append(cluster.out.with_name(f"spare-{len(cluster.spare_folders)}"))
+    cluster.bring_up_to_date(cluster.spare_folders[-1])

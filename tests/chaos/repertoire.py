@@ -64,6 +64,8 @@ def repertoire(cluster, broker, random):
             1,
             lambda: mistakes.lose_sums(cluster, random.choice(lost_sums)),
         ),
+        "mistake: a second sink": (1, lambda: mistakes.start_a_second_sink(cluster)),
+        "mistake: a new folder, and no journal": (1, lambda: mistakes.need_a_new_folder(cluster)),
         "mistake: state set to expire": (1, lambda: mistakes.let_state_expire(cluster)),
         "mistake: `run` on the live cluster": (1, lambda: mistakes.run_on_the_live_cluster(cluster)),
     }
