@@ -31,7 +31,10 @@ class ShardStore(memory.Store[int, Shard]):
         self._generation = generation_id
         for number in set(self.data) - kept:
             await self.data.pop(number).close()
-        await asyncio.gather(*(self._take_over(TP(topic, number)) for number in owned - kept))
+        try:
+            await asyncio.gather(*(self._take_over(TP(topic, number)) for number in owned - kept))
+        except Exception as error:  # Faust would log it as a crash
+            self.table.on_error(error)
 
     async def _take_over(self, changelog: TP) -> None:
         kind, resources = self.table.kind, self.table.resources
@@ -46,7 +49,7 @@ class ShardStore(memory.Store[int, Shard]):
 
     def persisted_offset(self, tp: TP) -> int:
         """Without this, each rebalance would replay the changelogs of the partitions that were kept."""
-        return self.data[tp.partition].changelog_position - 1
+        return shard.changelog_position - 1 if (shard := self.data.get(tp.partition)) else -1
 
     def apply_changelog_batch(
         self, batch: Iterable[EventT[Any]], to_key: Callable[[Any], Any], to_value: Callable[[Any], Any]

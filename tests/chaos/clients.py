@@ -5,7 +5,7 @@ import json
 import threading
 from collections import defaultdict
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
 
 import msgpack
 from aiokafka import TopicPartition
@@ -18,6 +18,7 @@ from tests.oracle.check import KEYED, Subscriber, decode
 from tests.oracle.streams import START, disordered, stream
 from tests.support import wait_for
 
+_FAILURES = (KafkaError, BrokerUnreachable, TimeoutError)
 MISTAKEN = "mistaken"
 FILES = ("perf.jsonl", "accounting", "workload.gwf", "rejected.jsonl")
 
@@ -61,14 +62,19 @@ async def send(settings, records):
     """Publish at least once, however long the broker is away. Returns each record's offset."""
     while True:
         try:
-            async with (
-                asyncio.timeout(20),
-                open_producer(settings, enable_idempotence=False, acks="all") as producer,
-            ):
-                sent = [await producer.send(settings.topic(t), value, partition=p) for t, p, value in records]
-                return [(await future).offset for future in sent]
-        except (KafkaError, BrokerUnreachable, TimeoutError):
+            async with asyncio.timeout(20), _open(settings) as producer:
+                return await _send_with(producer, settings, records)
+        except _FAILURES:
             await asyncio.sleep(0.2)
+
+
+def _open(settings):
+    return open_producer(settings, enable_idempotence=False, acks="all")
+
+
+async def _send_with(producer, settings, records):
+    sent = [await producer.send(settings.topic(t), value, partition=p) for t, p, value in records]
+    return [receipt.offset for receipt in await asyncio.gather(*sent)]
 
 
 class Flow(Background):
@@ -83,6 +89,11 @@ class Flow(Background):
         self._settings, self._random, self._jobs = settings, random, jobs_per_round
 
     async def run(self):
+        async with AsyncExitStack() as self._clients:
+            self._producer = None
+            await self._flow()
+
+    async def _flow(self):
         random, waiting = self._random, []
         while not self.stopping:
             name = f"r{len(self.bad)}-"
@@ -124,8 +135,17 @@ class Flow(Background):
             await self._publish(records_of(self.retractions[-1:], self._settings.partitions))
 
     async def _publish(self, records):
+        """As `send`, but it keeps a producer for as long as that works."""
         with self._sending:
-            await send(self._settings, records)
+            try:
+                async with asyncio.timeout(20):
+                    self._producer = self._producer or await self._clients.enter_async_context(_open(self._settings))
+                    await _send_with(self._producer, self._settings, records)
+            except _FAILURES:
+                # Closed first, so that nothing of it can arrive after a retraction.
+                await self._clients.__aexit__(TimeoutError, TimeoutError(), None)
+                self._producer = None
+                await send(self._settings, records)
 
     async def _send(self, events):
         partitions = self._settings.partitions
