@@ -139,7 +139,9 @@ class Flow(Background):
         with self._sending:
             try:
                 async with asyncio.timeout(20):
-                    self._producer = self._producer or await self._clients.enter_async_context(_open(self._settings))
+                    self._producer = self._producer or await self._clients.enter_async_context(
+                        _open(self._settings)
+                    )
                     await _send_with(self._producer, self._settings, records)
             except _FAILURES:
                 # Closed first, so that nothing of it can arrive after a retraction.

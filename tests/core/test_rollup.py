@@ -1,6 +1,15 @@
 import pytest
+from msgspec.structs import replace
 
-from streamperf.core.rollup import REVISABLE, WORKER_PATIENCE, Rollup, Share, Shares, condense
+from streamperf.core.rollup import (
+    REVISABLE,
+    SENT_AT_UPGRADE,
+    WORKER_PATIENCE,
+    Rollup,
+    Share,
+    Shares,
+    condense,
+)
 from streamperf.model.codec import decode_record, encode_msgpack
 from streamperf.model.counters import Delta
 from streamperf.model.limits import MAX_INT, MAX_NAME_BYTES, MAX_VALUE_BYTES
@@ -88,3 +97,25 @@ def test_the_largest_deltas_are_sent_in_parts_that_fit():
     parts = whole.in_parts()
     assert [delta for part in parts for delta in part.deltas] == whole.deltas
     assert all(len(encode_msgpack(Shares(shares=[part]))) <= MAX_VALUE_BYTES for part in parts)
+
+
+def test_a_missed_share_is_noticed_by_the_next_and_one_that_was_restated_is_passed_over(rollup):
+    def counted(sent, *deltas):
+        return replace(share(*deltas), sent=sent)
+
+    first, second = replace(share(*[queued(1)] * 1000), sent=1000).in_parts()
+    assert rollup.lacks_deltas_before(second) and not rollup.lacks_deltas_before(first)
+    rollup.add(first)
+    assert rollup.lacks_deltas_before(counted(1000)) and not rollup.lacks_deltas_before(second)
+    for part in (second, counted(1000, queued(1)), counted(1001, queued(1))):
+        rollup.add(part)
+    assert rollup.present(T0 + 60, 1, 0).value["jobs"]["queued"] == 1001
+
+
+def test_shares_that_were_not_counted_go_on_into_the_counted_ones_of_an_upgrade(rollup):
+    upgraded = replace(share(queued(1)), sent=SENT_AT_UPGRADE + 1)
+    assert rollup.lacks_deltas_before(upgraded)
+    for part in (share(queued(1)), share(queued(1)), upgraded):
+        assert not rollup.lacks_deltas_before(part)
+        rollup.add(part)
+    assert rollup.present(T0 + 60, 1, 0).value["jobs"]["queued"] == 3

@@ -1,4 +1,5 @@
 import asyncio
+import json
 
 import pytest
 from aiokafka.admin import NewTopic
@@ -7,8 +8,9 @@ from msgspec.structs import replace
 
 from streamperf.errors import StreamperfError
 from streamperf.kafka.connection import open_admin
-from streamperf.kafka.topics import TOPICS, check_partitions, ensure_topics
+from streamperf.kafka.topics import TOPICS, check_partitions, ensure_topics, find_topic_faults
 from streamperf.settings import Settings
+from tests.support import streamperf
 
 
 async def test_roles_that_start_together_make_the_topics_once_and_a_later_setting_changes_nothing(settings):
@@ -50,3 +52,31 @@ def test_a_topic_that_gained_partitions_is_named():
         StreamperfError, match=r"streamperf\.events has 3 partitions, but this cluster needs 2"
     ):
         check_partitions(Settings(), counts | {"events": 3})
+
+
+def test_the_printed_topics_follow_the_sites_overrides(settings):
+    overrides = "segment.bytes=52428800 min.cleanable.dirty.ratio= events:retention.ms=5"
+    printed = streamperf("topics", "--json", settings=replace(settings, topic_configs=overrides), check=True)
+    plans = {plan["topic"].rpartition(".")[2]: plan for plan in map(json.loads, printed.stdout.splitlines())}
+    assert set(plans) == set(TOPICS) and (plans["state"]["partitions"], plans["state"]["replicas"]) == (2, 3)
+    assert plans["state"]["configs"]["segment.bytes"] == "52428800"
+    assert "min.cleanable.dirty.ratio" not in plans["state"]["configs"]
+    assert [plans[name]["configs"]["retention.ms"] for name in ("events", "nodes")] == ["5", "604800000"]
+    refused = streamperf("topics", settings=replace(settings, topic_configs="event:a=b"))
+    assert refused.returncode == 1 and "TOPIC:KEY=VALUE" in refused.stderr
+
+
+async def test_topics_made_with_wrong_configs_or_too_few_replicas_are_reported(settings):
+    wrong = (
+        "events:retention.bytes=999999 nodes:message.timestamp.type=CreateTime journal:max.message.bytes=999"
+    )
+    await ensure_topics(replace(settings, topic_configs=wrong))
+    async with open_admin(settings) as admin:
+        faults = await find_topic_faults(admin, replace(settings, replication=3))
+    assert sorted((fault.severity, fault.advice.split()[-1]) for fault in faults) == [
+        ("problem", "max.message.bytes=1114112"),
+        ("problem", "message.timestamp.type=LogAppendTime"),
+        ("warning", "mean."),
+        ("warning", "retention.bytes=-1"),
+    ]
+    assert any("Fewer than 3 replicas" in fault.message for fault in faults)

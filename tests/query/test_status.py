@@ -14,10 +14,12 @@ from streamperf.kafka.placement import partition_of
 from streamperf.kafka.topics import ensure_topics
 from streamperf.model.codec import encode_json, encode_msgpack
 from streamperf.model.records import Counters, Health
-from streamperf.query.status.findings import PartitionLag, Status, diagnose
+from streamperf.query.collectors import CollectorRow
+from streamperf.query.status.findings import PartitionLag, Standstill, Status, diagnose
 from streamperf.query.status.report import NotCaughtUp, _within, take_status, wait_until_caught_up
 from streamperf.settings import Settings
-from streamperf.sink.progress import SinkProgress
+from streamperf.sink.progress import Problem, SinkProgress
+from streamperf.state.notes import WorkerNote
 from tests.sink.entries import T0, lines
 from tests.support import streamperf
 
@@ -48,6 +50,18 @@ def counters(time=T0, as_of=T0, expired=0):
     return Counters(v=1, time=time, as_of=as_of, value={}, scheduler=health)
 
 
+def collector(state, age):
+    row = {"source": "s", "scheduler": "slurm", "host": "h", "interval": 10, "stale_after": 40, "notes": []}
+    return CollectorRow(state=state, age=age, message="It is so.", **row)
+
+
+def worker(age, **fields):
+    return WorkerNote(id="", name="h:1", time=T0 - age, **fields)
+
+
+DAMAGED = {"stopped": True, "damaged": True, "error": "The books are damaged. Restore them."}
+
+
 @pytest.mark.parametrize(
     ("change", "found"),
     [
@@ -59,6 +73,21 @@ def counters(time=T0, as_of=T0, expired=0):
         ({"sinks": [progress(rejected={"invalid": 1})]}, ["warning rejects"]),
         ({"sinks": [progress(time=T0 - 99)]}, ["problem no_sink"]),
         ({"sinks": [progress(corrected_lines={"accounting": 0})]}, []),
+        ({"sinks": [progress(problems=[Problem("files_altered", "m", "a")])]}, ["problem files_altered"]),
+        ({"counters": counters(T0 - 99, T0 - 99), "skew": 99}, ["warning clock_skew"]),
+        ({"collectors": [collector("live", 1)]}, []),
+        ({"collectors": [collector("stale", 99)]}, ["problem collector_stale"]),
+        ({"collectors": [collector("failing", 10)]}, ["warning collector_failing"]),
+        ({"collectors": [collector("failing", 99)]}, ["problem collector_failing"]),
+        ({"collectors": [collector("backfilling", 999)]}, ["warning collector_backfilling"]),
+        ({"standstills": [Standstill(0, 40, 0, "")]}, ["problem partition_stuck"]),
+        ({"worker_notes": [worker(5), worker(9), worker(20)]}, []),
+        ({"worker_notes": [worker(5), *[worker(20, stopped=True)] * 9]}, []),
+        ({"worker_notes": [worker(5), *[worker(20)] * 3]}, ["problem workers_dying"]),
+        ({"worker_notes": [worker(5, ready_at=T0 - 99), *[worker(200)] * 3]}, ["warning workers_dying"]),
+        ({"worker_notes": [worker(5), *[worker(9999)] * 3]}, []),
+        ({"worker_notes": [worker(5), worker(9, **DAMAGED)]}, ["problem books_damaged"]),
+        ({"worker_notes": [worker(5, ready_at=T0 - 5), worker(9, **DAMAGED)]}, []),
         ({"sinks": [progress(corrected_lines={"accounting": 2})]}, ["warning corrected_lines"]),
     ],
 )
