@@ -20,7 +20,17 @@ from benchmarks.qacct import measure
 from streamperf.local.supervisor import command_line
 from streamperf.sink.database import DATABASE
 
-QUESTION = ("--from", "2025-01-01", "--to", "2026-01-01", "--by", "account,month", "--timezone", "UTC", "--json")
+QUESTION = (
+    "--from",
+    "2025-01-01",
+    "--to",
+    "2026-01-01",
+    "--by",
+    "account,month",
+    "--timezone",
+    "UTC",
+    "--json",
+)
 
 # The generated attempts all have a checkout and a wall time, and none is suspended.
 SQL = """
@@ -62,7 +72,8 @@ def differences(ours: bytes, theirs: bytes) -> list[str]:
         f"{name} of {row['account']} in {row['month']}: {row[name]} and {value}"
         for row, other in pairs
         for name, value in other.items()
-        if row[name] != value and not (isinstance(value, float) and math.isclose(row[name], value, abs_tol=1e-6))
+        if row[name] != value
+        and not (isinstance(value, float) and math.isclose(row[name], value, abs_tol=1e-6))
     ]
 
 
@@ -91,7 +102,9 @@ def main() -> None:
     if wrong := differences(*(run.output for run in runs.values())):
         sys.exit("the figures differ:\n" + "\n".join(wrong[:10]))
     rows = list(map(json.loads, runs["streamperf"].output.splitlines()))
-    print(f"{len(rows)} rows that agree, of {sum(row['attempts'] for row in rows):,} pieces, on {os.cpu_count()} cores")
+    print(
+        f"{len(rows)} rows that agree, of {sum(row['attempts'] for row in rows):,} pieces, on {os.cpu_count()} cores"
+    )
     for name, run in runs.items():
         print(f"{name:10} {run.seconds:5.2f} s ({run.cpu_seconds:.2f} CPU), peak {run.megabytes:,.0f} MB")
     print("The target for 10,000,000 attempts is 2 s and 1,000 MB.")

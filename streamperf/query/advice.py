@@ -3,17 +3,19 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
 from streamperf.query.job_detail import AttemptDetail, JobDetail
 
-EARLIER_RUNS = 10
+TaskAttempt = tuple[str, AttemptDetail]
+
+EARLIER_RUNS, EARLIER_DAYS = 10, 90
 # Schedulers sample memory about this often, and start-up outweighs the work of a shorter attempt.
 SHORTEST = 30
 RULE = (
-    f"From the attempts that finished, in this run and up to {EARLIER_RUNS} earlier ones of the same name and "
+    f"From the attempts that finished, in this run and up to {EARLIER_RUNS} recent ones of the same name and "
     "owner. Cores: the most that one kept busy on average, less 0.1, rounded up. Memory: the highest peak plus "
     "20%, rounded up to 128 MiB. Time: the longest plus 50%, rounded up to a minute. After a kill at a limit in "
     "this run: at least twice that limit."
@@ -55,9 +57,9 @@ class _Resource(Struct):
     killed_for: re.Pattern[str] | None = None
 
 
-def advise(detail: JobDetail, earlier: Iterable[JobDetail] = ()) -> list[TaskAdvice]:
+def advise(detail: JobDetail, earlier: Iterable[TaskAttempt] = ()) -> list[TaskAdvice]:
     """For each task that has an attempt."""
-    own, before = _by_task([detail]), _by_task(earlier)
+    own, before = _by_task(attempts_of(detail)), _by_task(earlier)
     return [
         TaskAdvice(task, *(_fit(resource, own[task], before[task]) for resource in (_CORES, _MEMORY, _TIME)))
         for task in detail.tasks
@@ -65,10 +67,15 @@ def advise(detail: JobDetail, earlier: Iterable[JobDetail] = ()) -> list[TaskAdv
     ]
 
 
-def _by_task(jobs: Iterable[JobDetail]) -> defaultdict[str, list[AttemptDetail]]:
+def attempts_of(job: JobDetail) -> Iterator[TaskAttempt]:
+    return ((work.task, run) for work in job.workunits for run in work.attempts)
+
+
+def _by_task(attempts: Iterable[TaskAttempt]) -> defaultdict[str, list[AttemptDetail]]:
     runs: defaultdict[str, list[AttemptDetail]] = defaultdict(list)
-    for work in (work for job in jobs for work in job.workunits):
-        runs[work.task] += (run for run in work.attempts if not run.step)
+    for task, run in attempts:
+        if not run.step:
+            runs[task].append(run)
     return runs
 
 

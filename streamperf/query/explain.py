@@ -10,9 +10,10 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from streamperf.query.advice import EARLIER_RUNS, RULE, TaskAdvice, advise
+from streamperf.query.advice import RULE, TaskAdvice, TaskAttempt, advise
+from streamperf.query.earlier import earlier_attempts
 from streamperf.query.job_detail import AttemptDetail, JobDetail, TaskSpan, Workunit
-from streamperf.query.lookup import earlier_runs, find_job
+from streamperf.query.lookup import find_job
 from streamperf.query.phases import Phases, is_retried, phases_of, spans_of
 from streamperf.query.sources import Sources
 from streamperf.query.summaries import JobRow, State
@@ -142,7 +143,7 @@ async def explain_job(
 ) -> Explanation:
     """Raises NoSuchJob."""
     detail = await find_job(sources, name, serial, viewer=viewer)
-    earlier = await earlier_runs(sources, detail.row, EARLIER_RUNS)
+    earlier = await earlier_attempts(sources, detail.row)
     return await asyncio.to_thread(explain, detail, time.time(), limit, earlier)
 
 
@@ -175,7 +176,7 @@ def page_of_trouble(detail: JobDetail, now: float, after: int, limit: int) -> Tr
 
 
 def explain(
-    detail: JobDetail, now: float, limit: int = MAX_LISTED, earlier: Iterable[JobDetail] = ()
+    detail: JobDetail, now: float, limit: int = MAX_LISTED, earlier: Iterable[TaskAttempt] = ()
 ) -> Explanation:
     by_task = _by_task(detail)
     setbacks, stragglers = _setbacks(detail, now), _stragglers(by_task, now)

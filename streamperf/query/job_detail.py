@@ -170,7 +170,7 @@ def detail_of_sealed(sealed: SealedJob) -> JobDetail:
     for attempt in sealed.attempts:
         if attempt.attempt is not None:
             earlier = runs[attempt.task, attempt.rank]
-            earlier.append(_recorded_run(attempt, len(earlier) + 1))
+            earlier.append(recorded_run(attempt, len(earlier) + 1))
     workunits = []
     for key, work in record.work_stats.items():
         name, _, rank = key.removeprefix(prefix).rpartition("_")
@@ -227,7 +227,7 @@ def record_until(job: Job, task: str, rank: int, attempt: Attempt, now: float) -
 
 def _run(job: Job, task: str, rank: int, attempt: Attempt, number: int) -> AttemptDetail:
     """As its record, with the times unrounded."""
-    run = _recorded_run(record_until(job, task, rank, attempt, NEVER), number)
+    run = recorded_run(record_until(job, task, rank, attempt, NEVER), number)
     run.start, run.end = attempt.checkout.time if attempt.checkout else None, attempt.end
     run.suspended = tuple((start, None if end == NEVER else end) for start, end in run.suspended)
     if (deliver := attempt.measured or attempt.deliver) is not None:
@@ -251,7 +251,7 @@ def _why_lost(work: Work, attempt: Attempt) -> str:
     return "ended without a report" if attempt is work.attempts[-1] else "replaced by a later attempt"
 
 
-def _recorded_run(record: AttemptRecord, number: int) -> AttemptDetail:
+def recorded_run(record: AttemptRecord, number: int) -> AttemptDetail:
     usage = record.usage or {}
     has_cpu = usage.keys() & {"cpu", "ru_utime", "ru_stime"}
     return AttemptDetail(

@@ -6,13 +6,12 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import islice
 from typing import Any
 
 from streamperf.errors import StreamperfError
 from streamperf.query.cluster import LiveCluster
 from streamperf.query.job_detail import JobDetail, Workunit, detail_of_job, detail_of_sealed
-from streamperf.query.listing import JobFilter, ended_in_kafka, sealed_jobs
+from streamperf.query.listing import JobFilter, ended_in_kafka
 from streamperf.query.sources import Sources, Unavailable
 from streamperf.query.summaries import JobRow, may_see, row_of_record
 from streamperf.sink.reader import NoSinkFolder
@@ -25,9 +24,6 @@ _NUMBERED = re.compile(
     r"(?:(?P<source>.+):)?(?P<number>[0-9]+)(?:[_.](?P<rank>[0-9]{1,18})|\+(?P<part>[0-9]+))?"
 )
 _CANDIDATES = 10
-_EARLIER_WORKUNITS = 10_000
-# Without a folder, earlier runs are looked for in so many offsets of each partition of `job-perf`.
-_RECENT_OFFSETS = 5000
 
 
 class NoSuchJob(StreamperfError):
@@ -44,7 +40,7 @@ async def find_job(
     if serial is not None and await _is_superseded(sources, name, serial):
         detail = await _sealed(sources, name, serial)
     else:
-        detail = await _by_id(sources, name)
+        detail = await job_by_id(sources, name)
     if detail is not None and may_see(viewer, detail.row.owner):
         if name.isdigit() and sources.folder is not None:
             rows = await _by_number(sources, name, viewer)
@@ -63,34 +59,6 @@ async def find_job(
                 return detail._replace(others=[other for other in rows if other is not row], element=element)
     unknown = f", among sealed jobs; {sources.kafka_problem}" if sources.kafka_problem else ""
     raise NoSuchJob(f"cluster {sources.settings.cluster} has no job {name}{unknown}")
-
-
-async def earlier_runs(sources: Sources, job: JobRow, count: int) -> list[JobDetail]:
-    """The latest jobs of this name and owner that had ended when this one did, as many as are quick to read."""
-    if not job.name or job.start is None:
-        return []
-    wanted = JobFilter(name=job.name, owner=job.owner, until=None if job.end is None else int(job.end) + 1)
-    rows: list[JobRow] = []
-    if sources.folder is None:
-        rows = await ended_in_kafka(sources.settings, wanted.admits, _RECENT_OFFSETS)
-    with suppress(NoSinkFolder):
-        rows = await sources.ask_folder(
-            lambda folder: list(islice(sealed_jobs(folder, wanted, None, count + 1), count + 1))
-        )
-    rows = [
-        row
-        for row in sorted(rows, key=wanted.position)
-        if (row.job, row.generation) != (job.job, job.generation)
-    ]
-    earlier, budget = [], _EARLIER_WORKUNITS
-    for row in rows[:count]:
-        if budget <= 0:
-            break
-        budget -= row.workunits
-        earlier.append(
-            await (_sealed(sources, row.job, row.serial) if row.sealed else _by_id(sources, row.job))
-        )
-    return [detail for detail in earlier if detail is not None]
 
 
 def _readings(
@@ -116,7 +84,7 @@ def _readings(
 async def _of_row(sources: Sources, row: JobRow) -> JobDetail | None:
     if row.serial is not None and await _is_superseded(sources, row.job, row.serial):
         return await _sealed(sources, row.job, row.serial)
-    return await _by_id(sources, row.job)
+    return await job_by_id(sources, row.job)
 
 
 async def _is_superseded(sources: Sources, job_id: str, serial: int) -> bool:
@@ -124,7 +92,7 @@ async def _is_superseded(sources: Sources, job_id: str, serial: int) -> bool:
     return serial != max((job.serial for job in jobs), default=serial)
 
 
-async def _by_id(sources: Sources, job_id: str) -> JobDetail | None:
+async def job_by_id(sources: Sources, job_id: str) -> JobDetail | None:
     def look(cluster: LiveCluster) -> JobDetail | ArchivePlace | None:
         if (job := cluster.state.job(job_id)) is None:
             return cluster.state.archive_place(job_id)

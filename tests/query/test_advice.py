@@ -1,7 +1,7 @@
 import pytest
 
 from streamperf.cli.render.jobs import explanation_lines
-from streamperf.query.advice import Fit, advise
+from streamperf.query.advice import Fit, advise, attempts_of
 from tests.web.scenario import attempt
 
 GIB = 2**30
@@ -24,7 +24,7 @@ def test_the_rule(watched):
 def test_an_earlier_run_that_needed_more_raises_it(watched):
     watched.tell(*attempt("old", 0, 4000, usage={"cpu": 20_000}), *attempt("old", 0, 9000, task="other"))
     advice(watched, usage={"cpu": 1000})
-    [task] = advise(watched.detail("j"), [watched.detail("old")])
+    [task] = advise(watched.detail("j"), attempts_of(watched.detail("old")))
     assert (task.cores, task.time) == (Fit(8, 1, 5, 2, ""), Fit(7200, 1000, 6000, 2, ""))
 
 

@@ -41,15 +41,16 @@ def command(
     from streamperf.cli.render.jobs import explanation_lines
     from streamperf.cli.render.terminal import json_line, say
     from streamperf.formats.awe import to_awe
-    from streamperf.query.advice import EARLIER_RUNS
+    from streamperf.query.advice import TaskAttempt
+    from streamperf.query.earlier import earlier_attempts
     from streamperf.query.explain import MAX_LISTED, explain
     from streamperf.query.job_detail import JobDetail
-    from streamperf.query.lookup import earlier_runs, find_job
+    from streamperf.query.lookup import find_job
     from streamperf.query.sources import Sources
 
-    async def look() -> tuple[JobDetail, list[JobDetail]]:
+    async def look() -> tuple[JobDetail, list[TaskAttempt]]:
         found = await find_job(sources, name)
-        return found, [] if perf or dialect else await earlier_runs(sources, found.row, EARLIER_RUNS)
+        return found, [] if perf or dialect else await earlier_attempts(sources, found.row)
 
     sources = Sources(settings, out)
     detail, earlier = asyncio.run(sources.answer_once(look))
