@@ -55,6 +55,8 @@ class _Resource(Struct):
     doubt: Callable[[AttemptDetail], str]
     suggestion: Callable[[float], int]
     killed_for: re.Pattern[str] | None = None
+    # Whether a doubtful figure can only be too low, so that no suggestion may lie below it.
+    is_floor: Callable[[AttemptDetail], bool] = lambda run: False
 
 
 def advise(detail: JobDetail, earlier: Iterable[TaskAttempt] = ()) -> list[TaskAdvice]:
@@ -81,16 +83,16 @@ def _by_task(attempts: Iterable[TaskAttempt]) -> defaultdict[str, list[AttemptDe
 
 def _fit(resource: _Resource, own: Sequence[AttemptDetail], earlier: Sequence[AttemptDetail]) -> Fit:
     most = max(reversed(own), key=lambda run: resource.used(run) or 0)
-    samples, note = [], "no attempt has finished"
+    samples, floor, note = [], 0.0, "no attempt has finished"
     for run in (run for run in (*earlier, *own) if run.status == "finished"):
         used = resource.used(run)
         if doubt := "not measured" if used is None else resource.doubt(run):
-            note = doubt
+            note, floor = doubt, max(floor, (used or 0) * resource.is_floor(run))
         else:
             samples.append(used or 0)
     fit = Fit(resource.requested(most) or None, resource.used(most), None, len(samples), note)
     if samples:
-        fit.suggested, fit.note = resource.suggestion(max(samples)), ""
+        fit.suggested, fit.note = resource.suggestion(max(floor, *samples)), ""
     if pattern := resource.killed_for:
         killed = (run for run in own if run.status != "finished" and pattern.search(run.reason))
         limit = max((resource.requested(run) or 0 for run in killed), default=0)
@@ -133,6 +135,7 @@ _MEMORY = _Resource(
     doubt=lambda run: _shared(run.shared_memory) or _too_short(run),
     suggestion=lambda peak: math.ceil(peak * 1.2 / _MEMORY_STEP) * _MEMORY_STEP,
     killed_for=_OUT_OF_MEMORY,
+    is_floor=lambda run: not run.shared_memory,
 )
 _TIME = _Resource(
     requested=lambda run: run.req_time,

@@ -57,3 +57,8 @@ def test_a_figure_that_says_nothing_gives_no_advice(watched, resource, note, del
 def test_a_kill_at_a_limit_doubles_that_limit(watched, reason, memory, time):
     task = advice(watched, status="failed", reason=reason)
     assert (task.memory.suggested, task.time.suggested) == (memory, time)
+
+
+def test_the_peak_of_a_short_attempt_is_never_advised_away(watched):
+    watched.tell(*attempt("j", 0, 5, rank=1, max_mem_usage=10 * GIB))
+    assert advice(watched, max_mem_usage=GIB).memory.suggested == 12 * GIB

@@ -111,7 +111,7 @@ def _without_kafka(folder: FolderReader, problem: str) -> Unsealed:
     cannot = f"Running and unsealed work is NOT counted, because {problem.rstrip('.')}."
     if running or unsealed:
         missing = f"{counted(running, 'running workunit')} and {counted(unsealed, 'unsealed job')}"
-        work.lacks(f"{cannot} When the books were last written there were {missing}.")
+        work.lacks(f"{cannot} The books last showed {missing}.")
     elif folder.state.origin is not None:
         work.warnings.append(f"{cannot} There was none when the books last changed, at {moment(last)}.")
     return work
