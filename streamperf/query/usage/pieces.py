@@ -60,7 +60,9 @@ class Cutter:
         _, _, zone, periods, only = self._cuts
         span = int(first), int(max(first, last))
         starts = {period: pl.Series(edges(period, zone, *span)) for period in {*periods, *only}}
-        inner = sorted({edge for own in starts.values() for edge in own if first < edge <= last})
+        inner = sorted(
+            {edge for own in starts.values() for edge in own if first < edge <= last} - {self._high}
+        )
         bounds = pl.Series([first, *inner, self._high], dtype=pl.Float64, strict=False)
         slots = pl.DataFrame({"slot_start": bounds[:-1], "slot_end": bounds[1:]}).with_columns(wanted=True)
         for period, own in starts.items():

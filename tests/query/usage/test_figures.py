@@ -163,3 +163,12 @@ def test_the_kept_sample_of_running_work_is_read_and_a_newer_one_refused(tmp_pat
     (tmp_path / RUNNING).write_text(sample.replace('"v":1', '"v":99', 1))
     with pytest.raises(NewerFormat):
         only_row(tmp_path)
+
+
+def test_a_range_on_a_periods_edges_has_no_row_beyond_them(tmp_path):
+    early = {"submitted": -9000}
+    write_books(
+        tmp_path, job("a", -100, 90_000, **early) + job("b", -100, -1, **early) + job("c", 86_400, 86_400)
+    )
+    rows = streamperf.usage(tmp_path, by="day", start=T, end=T + 86_400, timezone="UTC")
+    assert rows.select("day", "attempts", "core_seconds").rows() == [("2026-02-01", 1, 86_400)]
