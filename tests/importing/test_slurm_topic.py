@@ -117,6 +117,16 @@ async def test_a_killed_bridge_loses_and_doubles_nothing(settings, spawn):
     assert (len(result.jobs), result.wall) == (jobs, jobs * 600)
 
 
+async def test_a_message_without_a_cluster_takes_that_of_its_topics_others(settings, spawn):
+    topic = settings.topic("finished")
+    await ensure_topics(settings)
+    await create(settings, topic)
+    await send(settings, topic, [message(FINISHED, cluster=None), message(FINISHED)])
+    spawn("slurm", "--topic", topic, settings=settings)
+    await until_committed(settings, 2)
+    assert books(await published_events(settings)).wall == 600
+
+
 def test_a_name_that_no_topic_can_have_is_a_usage_error():
     result = streamperf("slurm", "--topic", "a b")
     assert (result.returncode, "no Kafka topic" in result.stderr) == (2, True)

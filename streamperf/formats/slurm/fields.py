@@ -18,6 +18,11 @@ _EXIT_CODE = re.compile(r"(\d{1,9})(?::(\d{1,3}))?", re.ASCII)
 _HOST = re.compile(r"(?:[^,\[\]]|\[[^\[\]]+\])+")
 _HOST_LIST = re.compile(r"(?:[\w.,-]|\[[\d,x-]+\])+", re.ASCII)
 _PARENTHESES = re.compile(r"\([^()]*\)")
+_USUAL_USAGE = re.compile(
+    r"cpu=([\d:.-]+),energy=\d+,fs/disk=(\d{1,19}),mem=(\d{1,19}),pages=(\d{1,19}),vmem=(\d{1,19})", re.ASCII
+)
+# Every `MM:SS`, since looking one up is far quicker than parsing it.
+_WITHIN_HOUR = {f"{second // 60:02}:{second % 60:02}": float(second) for second in range(3600)}
 _COUNT = re.compile(r"\d+[KMGT]?", re.ASCII)
 _BRACKETS = re.compile(r"\[([^\]]+)\]")
 # Slurm before 17.11 prints a request per core with this flag still set.
@@ -58,8 +63,9 @@ class MemoryRequest(NamedTuple):
 
 def job_id(text: str) -> JobId:
     """`9`, `9_7`, `9_[60-89,91-94%5]` or `9+1`, with `.batch` or the like for a step."""
-    if text.isdigit() and text.isascii() and len(text) < 19:
-        return JobId(int(text))
+    digits, dot, name = text.partition(".")
+    if digits.isdigit() and len(digits) < 19 and text.isascii() and (name.isalnum() or not dot):
+        return JobId(int(digits), None, (), name or None)
     if not (match := _JOB_ID.fullmatch(text)):
         raise ValueError("a job id such as 9, 9_7, 9_[1-4] or 9.batch")
     number, element, pending, component, step = match.groups()
@@ -168,16 +174,35 @@ def generic(text: str) -> dict[str, float]:
 
 def used(text: str) -> dict[str, float]:
     """Of `cpu=00:38:00,energy=0,mem=2G`, the seconds of CPU and the bytes of memory and of I/O."""
+    if usual := _USUAL_USAGE.fullmatch(text):
+        cpu, disk, memory, pages, virtual = usual.groups()
+        return {
+            "cpu": duration(cpu),
+            "fs/disk": int(disk),
+            "mem": int(memory),
+            "pages": int(pages),
+            "vmem": int(virtual),
+        }
     amounts: dict[str, float] = {}
     for item in text.split(","):
         name, equals, amount = item.partition("=")
         if not equals:
             raise ValueError("a list such as cpu=00:38:00,mem=2G")
         if name == "cpu":
-            amounts[name] = units.clock_duration(amount)
+            amounts[name] = duration(amount)
         elif name in ("mem", "vmem", "fs/disk", "pages"):
-            amounts[name] = units.size(amount)
+            amounts[name] = size(amount)
     return amounts
+
+
+def duration(text: str) -> float:
+    if (seconds := _WITHIN_HOUR.get(text[3:])) is not None and text[2] == ":" and text[:2].isdecimal():
+        return int(text[:2]) * 3600 + seconds
+    return units.clock_duration(text)
+
+
+def size(text: str) -> int:
+    return int(text) if text.isdecimal() and len(text) < 20 else units.size(text)
 
 
 def quantity(text: str) -> int:

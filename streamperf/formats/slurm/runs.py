@@ -47,11 +47,8 @@ OUTCOMES: dict[str, Status] = {
 _RUNS_AGAIN = frozenset({"REQUEUED", "RESIZING"})
 MAY_RUN_AGAIN = _RUNS_AGAIN | {"NODE_FAIL", "PREEMPTED", "BOOT_FAIL"}
 _SELF_EXPLAINING = frozenset({"COMPLETED", "FAILED"})
-# Elements of an array and runs of a job may differ in these, so each checkout has its own.
-_OF_THE_RUN = (
-    *("name", "account", "pool", "project", "qos", "queue", "partition", "priority"),
-    *("req_cores", "req_time", "req_memory"),
-)
+# Elements of an array and runs of a job may differ in all other attrs, so each checkout has those.
+_OF_THE_JOB = ("owner", "group", "site", "x_qos")
 # Ids that are stored were made with these names read as no name.
 _NAMELESS = frozenset({"Unknown", "None", "UNKNOWN", "NONE", "N/A", "16?", "nan"})
 
@@ -169,7 +166,9 @@ def checkout_event(run: Run, job: str, rank: int) -> WorkCheckout:
     if run.submit is None:
         attrs = {"job_number": run.id.number, "source": run.source, **run.attrs}
     else:
-        attrs = {key: run.attrs[key] for key in _OF_THE_RUN if key in run.attrs}
+        attrs = run.attrs.copy()
+        for key in _OF_THE_JOB:
+            attrs.pop(key, None)
     if run.eligible:
         attrs["eligible"] = int(run.eligible)
     if "billing" in run.allocated:

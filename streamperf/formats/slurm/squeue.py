@@ -18,7 +18,7 @@ _DESCRIBING = (
     *("NumCPUs", "tres-alloc", "NodeList", "exit_code", "Reason", "WCKey", "Name"),
 )
 _LEADING = len(_CHANGING) + len(_NAMING)
-_ABSENT = frozenset({"", "N/A", "NONE", "None", "Unknown", "(null)"})
+_ABSENT = frozenset({"", "0", "N/A", "NONE", "None", "Unknown", "(null)"})
 # The job has given up its run, and the state hides with what outcome.
 ENDING = frozenset({"COMPLETING", "STAGE_OUT", "REQUEUED", "RESIZING"})
 _ALIVE = RUNNING - ENDING
@@ -54,7 +54,7 @@ class Line(NamedTuple):
 
     @property
     def is_resized(self) -> bool:
-        return self.resize != "N/A"
+        return self.resize not in _ABSENT
 
     def is_of_size(self, cores: str) -> bool:
         return self.rest.split(SEPARATOR)[_DESCRIBING.index("NumCPUs")] == cores
@@ -93,7 +93,7 @@ def read_queue(output: str, ending: str, source: str) -> Iterator[Listed]:
         elif state in RUNNING:
             cells[2:4] = "", used if state == "SUSPENDED" else ""
         job = job_id_of(source, _number(raw_id, array, leader), user, int(submit))
-        yield Listed(job, SEPARATOR.join(cells), raw_id, used, state == "SUSPENDED" or resize != "N/A")
+        yield Listed(job, SEPARATOR.join(cells), raw_id, used, state == "SUSPENDED" or resize not in _ABSENT)
     if output[at:].strip():
         raise ValueError(f"a row is cut short or of another form: {output[at : at + 80]!r}")
 
@@ -154,7 +154,7 @@ def line_run(line: Line, source: str, cluster: str) -> tuple[Run, str]:
         start=start,
         end=end,
         elapsed=None if start is None else seconds(line.used),
-        exit_status=_exit_status(int(code)) if code.isdigit() else None,
+        exit_status=_exit_status(code),
         cores=fields.quantity(cpus) or None,
         nodes=_node_list(nodes) if nodes else (),
         allocated=amounts,
@@ -175,9 +175,12 @@ def seconds(used: str) -> float | None:
 
 
 def _time(text: str) -> float | None:
-    return None if text in _ABSENT else float(text) or None
+    return None if text in _ABSENT else float(text)
 
 
-def _exit_status(wait_status: int) -> int:
-    signal = wait_status & 0x7F
-    return 128 + signal if signal else wait_status >> 8 & 0xFF
+def _exit_status(text: str) -> int | None:
+    """A wait status, or `STATUS:SIGNAL` as sacct has it."""
+    if not text.isdigit():
+        return fields.exit_status(text) if ":" in text else None
+    signal = int(text) & 0x7F
+    return 128 + signal if signal else int(text) >> 8 & 0xFF

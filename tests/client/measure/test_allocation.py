@@ -1,6 +1,11 @@
+import subprocess
+
 import pytest
 
 from streamperf.client.measure.allocation import find_allocation
+from streamperf.client.measure.collected import collected_work
+from tests.formats.slurm.sacct import dumps
+from tests.support import wait_for
 
 SLURM = {"SLURM_JOB_ID": "51", "SLURM_JOB_PARTITION": "gpu", "SLURM_JOB_ACCOUNT": "lab", "SLURM_PROCID": "0"}
 ARRAY = {"SLURM_ARRAY_JOB_ID": "50", "SLURM_ARRAY_TASK_ID": "7"}
@@ -37,6 +42,36 @@ GRID_ENGINE = {
 )
 def test_job_task_rank_and_cores_come_from_the_scheduler(environment, expected):
     assert find_allocation(environment)[:4] == expected
+
+
+@pytest.mark.parametrize(("index", "expected"), [("N/A", ("51", "0", 0)), ("7", ("50", "0", 7))])
+def test_the_controller_says_whether_an_arrays_variables_are_the_submitters(index, expected, tmp_path):
+    squeue = answering(tmp_path, f"51|{expected[0]}|{index}|N/A|N/A|ana|1700000000|")
+    assert find_allocation(SLURM | ARRAY | squeue)[:3] == expected
+
+
+def test_a_batch_script_is_no_step_whatever_it_inherited():
+    with subprocess.Popen(
+        ["sh", "-c", "read line", "/spool/job00051/slurm_script"], stdin=subprocess.PIPE
+    ) as script:
+        wait_for(lambda: find_allocation(SLURM | STEP | {"SLURM_TASK_PID": str(script.pid)}).task == "0", 10)
+
+
+@pytest.mark.parametrize(
+    ("row", "sacct_id"),
+    [("51|51|N/A|N/A|N/A", "51"), ("51|50|7|N/A|N/A", "50_7"), ("51|51|N/A|50|1", "50+1")],
+)
+def test_measurements_go_to_the_workunit_that_sacct_tells_of(row, sacct_id, tmp_path):
+    squeue = answering(tmp_path, f"{row}|ana|{dumps.at(dumps.DEFAULTS['Submit'])}|")
+    (attempt,) = dumps.accounted({"JobID": sacct_id}).attempts
+    work = collected_work(SLURM | ARRAY | squeue | {"SLURM_CLUSTER_NAME": "hpc"}, "")
+    assert work == (attempt.job, attempt.task, attempt.rank)
+
+
+def answering(folder, row):
+    (folder / "squeue").write_text(f"#!/bin/sh\necho '{row}'\n")
+    (folder / "squeue").chmod(0o755)
+    return {"PATH": str(folder)}
 
 
 def test_queue_and_account_become_attrs():

@@ -1,11 +1,14 @@
 """What a job's row and the rows of its steps say of one run."""
 
+from functools import lru_cache
 from itertools import product
 from typing import Any
 
 from streamperf.formats.columns import Cells
 from streamperf.formats.localtime import WallClock
 from streamperf.formats.slurm.runs import DEFAULT_SOURCE, RUNNING, WAITING, Run, describing
+
+_SHARED = ("user", "uid", "group", "gid", "account", "wckey", "partition", "cluster", "qos")
 
 
 def job_run(cells: Cells, columns: set[str], source: str | None, clock: WallClock) -> Run:
@@ -19,6 +22,7 @@ def job_run(cells: Cells, columns: set[str], source: str | None, clock: WallCloc
     cores = get("alloccpus", get("ncpus", allocated.get("cpu")))
     state = get("state") or _implied_state(cells, columns)
     submit, start, end = _times(cells, elapsed, clock)
+    eligible = get("eligible")
     if state in WAITING:
         start = end = None
     elif state in RUNNING:
@@ -55,7 +59,9 @@ def job_run(cells: Cells, columns: set[str], source: str | None, clock: WallCloc
         nodes=nodes,
         allocated=allocated,
         attrs=_attrs(cells, cores, len(nodes)),
-        eligible=_eligible(clock.readings(get("eligible")), start),
+        eligible=submit
+        if eligible and eligible == get("submit")
+        else _eligible(clock.readings(eligible), start),
         raw_id=cells["jobidraw"].number if "jobidraw" in cells else None,
     )
 
@@ -124,18 +130,28 @@ def _attrs(cells: Cells, cores: int | None, nodes: int) -> dict[str, Any]:
         shares = {"c": cores or req_cores, "n": get("allocnodes") or get("nnodes") or nodes}
         memory = request.size * (shares.get(request.per) or 1)
     limit = get("timelimitraw") or get("timelimit")
+    attrs = _shared_attrs(*map(get, _SHARED), req_cores, int(limit) if limit else None, memory).copy()
+    if "jobname" in cells:
+        attrs["name"] = cells["jobname"]
+    if "priority" in cells:
+        attrs["priority"] = cells["priority"]
+    return attrs
+
+
+@lru_cache(4096, typed=True)
+def _shared_attrs(*values: Any) -> dict[str, Any]:
+    """Most jobs have these as an earlier one had them."""
+    user, uid, group, gid, account, wckey, partition, cluster, qos, cores, seconds, memory = values
     attrs = {
-        "name": get("jobname"),
-        "owner": get("user", get("uid")),
-        "group": get("group", get("gid")),
-        "account": get("account"),
-        "project": get("wckey", "").lstrip("*") or None,
-        "partition": get("partition"),
-        "site": get("cluster"),
-        "priority": get("priority"),
-        "req_cores": req_cores,
-        "req_time": int(limit) if limit else None,
+        "owner": uid if user is None else user,
+        "group": gid if group is None else group,
+        "account": account,
+        "project": wckey and wckey.lstrip("*"),
+        "partition": partition,
+        "site": cluster,
+        "req_cores": cores,
+        "req_time": seconds,
         "req_memory": memory,
-        "qos": get("qos"),
+        "qos": qos,
     }
     return describing(attrs)

@@ -24,10 +24,10 @@ _NO_LIMIT = re.compile(r"unlimited|partition_limit|invalid", re.IGNORECASE)
 
 
 def _unless_unlimited(parse: Callable[[str], float]) -> Parser:
-    return lambda text: None if _NO_LIMIT.fullmatch(text) else parse(text)
+    return lambda text: None if text[0] > "9" and _NO_LIMIT.fullmatch(text) else parse(text)
 
 
-_duration = _unless_unlimited(units.clock_duration)
+_duration = _unless_unlimited(fields.duration)
 
 
 def _agrees(row: Mapping[str, str]) -> bool:
@@ -41,9 +41,9 @@ SCHEMA = Schema(
         **dict.fromkeys(("submit", "eligible", "start", "end"), moment),
         **dict.fromkeys(("elapsed", "suspended", "timelimit", "usercpu", "systemcpu", "totalcpu"), _duration),
         **dict.fromkeys(("alloccpus", "ncpus", "reqcpus", "allocnodes", "nnodes", "ntasks"), fields.quantity),
-        **dict.fromkeys(("maxrss", "maxvmsize", "maxdiskread", "maxdiskwrite", "maxpages"), units.size),
+        **dict.fromkeys(("maxrss", "maxvmsize", "maxdiskread", "maxdiskwrite", "maxpages"), fields.size),
         **dict.fromkeys(("tresusageintot", "tresusageouttot"), fields.used),
-        "averss": units.size,
+        "averss": fields.size,
         "allocgres": fields.generic,
         **dict.fromkeys(("alloctres", "reqtres"), fields.trackable),
         **dict.fromkeys(("elapsedraw", "uid", "gid", "priority"), units.count),

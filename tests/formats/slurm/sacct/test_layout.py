@@ -9,7 +9,7 @@ import pytest
 from streamperf.formats.reading import UnreadableFile
 from streamperf.formats.registry import recognise_format
 from streamperf.formats.slurm import sacct
-from streamperf.formats.slurm.sacct.schema import COMMAND
+from streamperf.formats.slurm.sacct.schema import COLUMNS
 from tests.formats.books import books, clean, read
 from tests.formats.slurm.sacct.dumps import DEFAULTS, dump, events
 from tests.support import ROOT, streamperf
@@ -115,5 +115,4 @@ def test_names_outside_ascii_and_the_local_zone_under_lang_c(tmp_path):
 
 
 def test_the_manual_gives_the_command_that_errors_give():
-    manual = (ROOT / "docs/formats/slurm.md").read_text(encoding="utf-8")
-    assert COMMAND.partition("--format=")[2] in manual
+    assert f"columns={COLUMNS}\n" in (ROOT / "docs/formats/slurm.md").read_text(encoding="utf-8")

@@ -18,6 +18,7 @@ from tests.support import child_environment, streamperf, wait_for
 
 HERE = Path(__file__).parent
 INTERVAL = 1
+CHARGES = {"core_seconds": "cpu", "gpu_seconds": "gres/gpu", "billing_seconds": "billing"}
 
 
 class RealSlurm:
@@ -54,13 +55,21 @@ class RealSlurm:
     def charged(self):
         totals = Counter()
         for user, seconds, tres in self.rows("sacct -aDXnP -S now-1hour -o User,ElapsedRaw,AllocTRES"):
-            for key, name in (
-                ("core_seconds", "cpu"),
-                ("gpu_seconds", "gres/gpu"),
-                ("billing_seconds", "billing"),
-            ):
-                totals[user, key] += int(seconds) * amount(tres, name)
+            totals.update({(user, name): int(seconds) * amount(tres, name) for name in ("cpu", "gres/gpu")})
         return +totals
+
+    def reported(self):
+        """sreport reads hourly sums and never beyond the present, so it is asked from two hours ahead."""
+        start, end = (
+            time.strftime("%FT%H:00:00", time.gmtime(time.time() + shift)) for shift in (-3600, 3600)
+        )
+        rows = self.rows(
+            f"export TZ=UTC; sacctmgr -i rollup {start} {end} > /dev/null 2>&1 || true\n"
+            "as-user root env LD_PRELOAD=$(echo /usr/lib/*/faketime/libfaketimeMT.so.1) FAKETIME=+2h "
+            f"sreport -nP -t seconds -T {','.join(CHARGES.values())} cluster AccountUtilizationByUser "
+            f"start={start} end={end}"
+        )
+        return +Counter({(row[1], row[4]): int(row[5]) for row in rows if not row[2] and row[1] != "science"})
 
 
 def amount(tres, name):
@@ -74,7 +83,9 @@ def slurm():
     if not all(
         shutil.which(name, path="/usr/sbin:/usr/bin") for name in ("slurmctld", "slurmdbd", "mariadbd")
     ):
-        pytest.skip("needs Debian's slurmctld, slurmd, slurm-client, slurmdbd, munge and mariadb-server")
+        pytest.skip(
+            "needs Debian's slurmctld, slurmd, slurm-client, slurmdbd, munge, mariadb-server, libfaketime"
+        )
     with tempfile.TemporaryDirectory(prefix="slurm-") as folder:
         try:
             subprocess.run(["bash", HERE / "slurm-up.sh", "up", folder, str(ports())], check=True)
@@ -115,9 +126,9 @@ def test_the_counters_follow_squeue_and_the_books_equal_sacct(slurm, settings, s
         rows = streamperf("usage", "--out", out, "--by", by, "--json", check=True).stdout.splitlines()
         return {row[by]: row for row in map(json.loads, rows)}
 
-    def charged():
-        keys = ("core_seconds", "gpu_seconds", "billing_seconds")
-        return +Counter({(user, key): row[key] or 0 for user, row in usage("owner").items() for key in keys})
+    def charged(by="owner", keys=("core_seconds", "gpu_seconds")):
+        rows = usage(by).items()
+        return +Counter({(name, CHARGES[key]): row[key] or 0 for name, row in rows for key in keys})
 
     out, began = tmp_path / "out", int(time.time())
     spawn("worker", settings=settings, env={"STREAMPERF_GRACE": "1", "STREAMPERF_JOB_IDLE": "2"})
@@ -157,6 +168,11 @@ def test_the_counters_follow_squeue_and_the_books_equal_sacct(slurm, settings, s
     assert (jobs["queued"], jobs["running"]) == (0, 0)
     theirs = slurm.charged()
     wait_for(lambda: print(ours := charged(), theirs) or ours == theirs, timeout=30)
+
+    # The job that ran `exec` was root's, whose account also sums all others.
+    by_account = charged("account", CHARGES), slurm.reported()
+    ours, reported = ({key: used for key, used in one.items() if key[0] != "root"} for one in by_account)
+    assert ours == reported
 
     def odd_job():
         sealed = map(json.loads, (out / "perf.jsonl").read_text().splitlines())
