@@ -40,7 +40,7 @@ from streamperf.model.losses import Loss
 from streamperf.model.packing import pack_events
 from streamperf.model.records import Rejected
 from streamperf.model.rejects import rejected
-from streamperf.state.audit import audit, audit_journal
+from streamperf.state.audit import audit, audit_journal, has_lost_journal
 from streamperf.state.notes import PartitionNote
 
 log = logging.getLogger(__name__)
@@ -81,6 +81,7 @@ class JoinShard(Shard):
         if progress.v < STATE_VERSION:
             progress.v = STATE_VERSION
             progress.forgot = index.starts_late() or progress.clock.reading > settings.remember
+        lost_journal = has_lost_journal(progress, self.extents["journal"])
         self._adopt_topics()
         self._archive = Archive(self._resources.archive, self.number, index)
         self._clock = ReadingClock(progress.clock, self.inputs, time.monotonic())
@@ -100,7 +101,11 @@ class JoinShard(Shard):
         # The try is on record before anything is read that could end it.
         self._caution = Caution(progress, {name: self.extents[name].end for name in self.inputs})
         progress.moved_at = progress.moved_at or self._resources.presence.now()
-        await self._store_progress()
+        async with self.writer.transaction(self._noted_offsets()):
+            if lost_journal:  # a broken chain tells a sink at once, even one that starts from nothing
+                progress.mark = _new_mark()
+                await self._write_journal(JournalEntry())
+            await self._write_state(self._state_records({}))
 
     def _adopt_topics(self) -> None:
         """Go on with the topics as they are now, and keep a note of any input that may be lost with them."""
@@ -146,7 +151,8 @@ class JoinShard(Shard):
             if len(records) == 1:
                 await self.flush()
                 self._progress.suspect = f"{name}:{self.number}:{records[0].offset}"
-                await self._store_progress()
+                async with self.writer.transaction(self._noted_offsets()):
+                    await self._write_state(self._state_records({}))
             await self._take_in(name, records)
             if len(records) == 1:
                 self._progress.suspect = ""
@@ -282,11 +288,6 @@ class JoinShard(Shard):
         metrics.CHECKPOINT_TIME.observe(time.monotonic() - self._checkpointed_at)
         self._resources.on_progress()
 
-    async def _store_progress(self) -> None:
-        """A checkpoint that derives nothing. All that has been read must be committed."""
-        async with self.writer.transaction(self._noted_offsets()):
-            await self._write_state(self._state_records({}))
-
     async def _write_outputs(self, checkpoint: Checkpoint) -> None:
         write, journal = self.writer.write, checkpoint.journal
         share = self._share()
@@ -301,19 +302,18 @@ class JoinShard(Shard):
                 write(*target, ((None, pack.value) for pack in pack_events(events)))
                 for target, events in forwards.items()
             ),
-            self._write_journal(journal),
+            *([self._write_journal(journal)] if journal else []),
             write(
                 "partials", 0, ((None, encode_msgpack(Shares(shares=[part]))) for part in share.in_parts())
             ),
         )
 
     async def _write_journal(self, entry: JournalEntry) -> None:
-        if entry:
-            progress = self._progress
-            entry.follows, entry.mark = progress.mark, secrets.randbits(62) + 1
-            values = pieces.split(encode_msgpack(entry))
-            offsets = await self.writer.write("journal", self.number, ((None, value) for value in values))
-            progress.mark, progress.journal_offset = entry.mark, offsets[-1] + 1
+        progress = self._progress
+        entry.follows, entry.mark = progress.mark, _new_mark()
+        values = pieces.split(encode_msgpack(entry))
+        offsets = await self.writer.write("journal", self.number, ((None, value) for value in values))
+        progress.mark, progress.journal_offset = entry.mark, offsets[-1] + 1
 
     def _state_records(self, changes: Changes) -> Iterator[Message]:
         """The progress comes last, which tells a reader that the checkpoint is whole."""
@@ -340,3 +340,7 @@ class JoinShard(Shard):
             expired=progress.expired,
             sent=progress.sent,
         )
+
+
+def _new_mark() -> int:
+    return secrets.randbits(62) + 1

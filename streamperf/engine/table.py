@@ -29,9 +29,9 @@ class ShardStore(memory.Store[int, Shard]):
         # In a generation that this worker missed, another may have owned any of them.
         kept = owned & set(self.data) if generation_id == self._generation + 1 else set()
         self._generation = generation_id
-        for number in set(self.data) - kept:
-            await self.data.pop(number).close()
         try:
+            for number in set(self.data) - kept:
+                await self.data.pop(number).close()
             await asyncio.gather(*(self._take_over(TP(topic, number)) for number in owned - kept))
         except Exception as error:  # Faust would log it as a crash
             self.table.on_error(error)

@@ -10,6 +10,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 
 from streamperf.kafka.logs import tame_aiokafka
 from streamperf.kafka.probe import find_broker
+from streamperf.kafka.resets import survive_resets
 from streamperf.kafka.security import (
     AccessDenied,
     BadCredentials,
@@ -49,6 +50,7 @@ _DENIED = {
 _STOP_SECONDS_AFTER_ERROR = 0.5
 
 tame_aiokafka()
+survive_resets()
 
 
 def client_options(settings: Settings) -> dict[str, Any]:

@@ -60,9 +60,15 @@ def audit(
             raise damaged("archive", f"has lost the sealed jobs before offset {archive.start}")
 
 
+def has_lost_journal(progress: Progress, journal: Extent) -> bool:
+    """Whether the journal was deleted or cut back since the checkpoint."""
+    is_another = progress.topic_ids.get("journal", journal.topic_id) != journal.topic_id
+    return is_another or journal.end < progress.journal_offset
+
+
 async def audit_journal(settings: Settings, partition: int, progress: Progress, journal: Extent) -> None:
     """Raises DamagedBooks if there was a later checkpoint than the state's last. Only its owner can tell."""
-    if progress.journal_offset < 0 or progress.topic_ids.get("journal", journal.topic_id) != journal.topic_id:
+    if progress.journal_offset < 0 or has_lost_journal(progress, journal):
         return
     place = TopicPartition(settings.topic("journal"), partition)
     start = max(journal.start, progress.journal_offset)

@@ -25,7 +25,7 @@ from streamperf.model.codec import ENCODERS
 from streamperf.model.journal import JournalEntry
 from streamperf.settings import Settings
 from streamperf.state.archive_reader import open_archive
-from streamperf.state.audit import AUDITED_TOPICS, DamagedBooks, audit
+from streamperf.state.audit import AUDITED_TOPICS, DamagedBooks, audit, has_lost_journal
 
 # Compaction can overtake a reader, who then misses a key. Only damage looks the same each time.
 _READINGS = 3
@@ -44,7 +44,7 @@ class Snapshot:
         self.entries = entries
         self.progress = read_progress(entries, books.partitions)
         self.index = ArchiveIndex(entries)
-        # It stands for the journal before this offset, whose last entry has this mark.
+        # It stands for the journal before this offset, whose last entry has this mark. -1 is unknown.
         self.journal_offset, self.mark = self.progress.journal_offset, self.progress.mark
         self.forgot = self.progress.forgot
         self._books = books
@@ -106,7 +106,7 @@ class Books:
         self._consumer = consumer
 
     async def snapshot(self, partition: int, upgraded: bool = False) -> Snapshot:
-        """Raises DamagedBooks. With `upgraded`, it waits for a worker of this version to have had the partition."""
+        """Raises DamagedBooks. With `upgraded`, it waits until a worker has tied the state to the present journal."""
         while (snapshot := await self._audited(partition)).journal_offset < 0 and upgraded:
             await asyncio.sleep(1)
         return snapshot
@@ -122,6 +122,8 @@ class Books:
             except DamagedBooks:
                 if reading == _READINGS:
                     raise
+        if has_lost_journal(snapshot.progress, extents["journal"]):
+            snapshot.journal_offset = -1
         return snapshot
 
     async def jobs(self, where: Callable[[str], bool] = bool) -> AsyncIterator[Job]:

@@ -1,6 +1,7 @@
 """After an operator's mistake the books are right, or `status` says that they are not and how to mend them."""
 
 import asyncio
+import time
 
 import pytest
 from msgspec.structs import replace
@@ -12,6 +13,8 @@ from tests.chaos import faults, mistakes
 from tests.chaos.clients import MISTAKEN
 from tests.chaos.cluster import HASTY, Cluster
 from tests.engine.books import jobs, start_books, wait_for_jobs, whole_job
+from tests.oracle.books import Books
+from tests.oracle.check import check_folder
 from tests.oracle.streams import START
 from tests.support import wait_for
 
@@ -112,3 +115,15 @@ def test_a_state_that_is_older_than_the_journal_is_refused(cluster):
     asyncio.run(put_back(older))
     status, output = cluster.command("worker")
     assert status == 1 and "lacks checkpoints that the journal has" in output
+
+
+def test_a_new_folder_never_takes_a_journal_that_was_made_again_for_the_whole_books(cluster):
+    worker = start_books(cluster)
+    mistakes.delete_topics(cluster.settings, "journal")
+    cluster.wait_until(lambda: worker.restarts() and worker.partitions())
+    status, output = cluster.command("sink", "--out", cluster.out)
+    assert status == 1 and "rebuild" in output
+    assert cluster.command("rebuild", "--out", cluster.out)[0] == 0
+    cluster.start_sink()
+    cluster.end_input()
+    check_folder(Books(jobs("a"), time.time()), cluster.out, timely=True)

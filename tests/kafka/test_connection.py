@@ -5,7 +5,10 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+import uvloop
 from aiokafka import TopicPartition
+from aiokafka.errors import KafkaConnectionError
+from aiokafka.protocol.metadata import MetadataRequest
 from msgspec.structs import replace
 
 from streamperf.kafka.connection import BrokerUnreachable, open_admin, open_consumer, open_producer
@@ -75,3 +78,16 @@ async def test_closing_a_consumer_that_lost_its_broker_does_not_hide_the_error(s
                 connection.close()
             await asyncio.sleep(0.1)  # in which the failed fetch begins its back-off
             raise LookupError
+
+
+def test_a_write_to_a_connection_that_was_just_reset_is_retried_under_uvloop(settings):
+    async def send_after_reset():
+        await ensure_topics(settings)
+        async with open_producer(settings) as producer:
+            connection = await producer.client._get_conn(producer.client.get_random_node())
+            connection._writer.transport.abort()
+            with pytest.raises(KafkaConnectionError):
+                connection.send(MetadataRequest([]))
+            await producer.send_and_wait(settings.topic("events"), b"[]")
+
+    uvloop.run(send_after_reset())
