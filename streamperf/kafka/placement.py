@@ -1,21 +1,30 @@
 """Which partition a job, node or pool lives on."""
 
-from functools import lru_cache
-from struct import unpack_from
+from functools import cache, lru_cache
+from struct import Struct
 
-_SEED, _MIX, _WORD = 0x9747B28C, 0x5BD1E995, 0xFFFFFFFF
+_SEED, _MIXER, _WORD = 0x9747B28C, 0x5BD1E995, 0xFFFFFFFF
 
 
 @lru_cache(maxsize=16_384)
 def partition_of(key: str, partitions: int) -> int:
-    """Where Java's default partitioner puts this key: by murmur2, which aiokafka computes byte by byte."""
-    data = key.encode()
-    words, rest = divmod(len(data), 4)
+    """Where Java's default partitioner puts this key."""
+    return (_murmur2(key.encode()) & 0x7FFFFFFF) % partitions
+
+
+def _murmur2(data: bytes) -> int:
+    """aiokafka's goes byte by byte, which would be a twentieth of a small job's whole cost."""
+    count, rest = divmod(len(data), 4)
     state = _SEED ^ len(data)
-    for word in unpack_from(f"<{words}I", data):
-        word = word * _MIX & _WORD
-        state = (state * _MIX ^ (word ^ word >> 24) * _MIX) & _WORD
+    for word in _words(count).unpack_from(data):
+        word = word * _MIXER & _WORD
+        state = (state * _MIXER ^ (word ^ word >> 24) * _MIXER) & _WORD
     if rest:
-        state = (state ^ int.from_bytes(data[-rest:], "little")) * _MIX & _WORD
-    state = (state ^ state >> 13) * _MIX & _WORD
-    return int((state ^ state >> 15) & 0x7FFFFFFF) % partitions
+        state = (state ^ int.from_bytes(data[-rest:], "little")) * _MIXER & _WORD
+    state = (state ^ state >> 13) * _MIXER & _WORD
+    return state ^ state >> 15
+
+
+@cache
+def _words(count: int) -> Struct:
+    return Struct(f"<{count}I")
