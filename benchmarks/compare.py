@@ -8,19 +8,28 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 import msgspec
 import platformdirs
 
 from benchmarks import harness
-from benchmarks.workload import events_per_job, job_events
+from benchmarks.workload import events_per_job, job_events, whole_jobs
 from streamperf.settings import Settings
 
 PEERS = Path(__file__).with_name("peers")
 CACHE = platformdirs.user_cache_path("streamperf") / "benchmarks"
-CONTENDERS = ("plain", "batched", "faust", "quix", "kafka_streams", "floor")
+# `single` is batched too, but has a workload of its own: jobs of one workunit that arrive whole.
+OURS = ("plain", "batched", "single")
+CONTENDERS = (*OURS, "faust", "quix", "kafka_streams", "floor")
 WIDTH = 10
+
+
+class Workload(NamedTuple):
+    records: harness.Input
+    jobs: int
+    width: int
 
 
 def prepare(name: str) -> list[str]:
@@ -64,20 +73,21 @@ async def check_join(settings: Settings, records: harness.Input, offsets: dict[i
         )
 
 
-async def check_books(settings: Settings, jobs: int) -> None:
+async def check_books(settings: Settings, jobs: int, width: int) -> None:
     """Our worker must also have produced its other tables and sealed every attempt."""
-    for topic, count in (("task-perf", jobs), ("job-perf", jobs), ("accounting", jobs * WIDTH)):
+    for topic, count in (("task-perf", jobs), ("job-perf", jobs), ("accounting", jobs * width)):
         rows = {record.key: record.value is not None async for record in harness.read_topic(settings, topic)}
         if sum(rows.values()) != count:
             raise click.ClickException(f"{topic} has {sum(rows.values())} rows, not {count}")
 
 
 async def measure(
-    name: str, command: list[str], broker: str, plain: harness.Input, jobs: int, limit: float
+    name: str, command: list[str], broker: str, workload: Workload, limit: float
 ) -> tuple[float, float]:
     """Events per CPU-second and per second."""
-    settings, total = harness.new_cluster(broker), jobs * events_per_job(WIDTH)
-    records = harness.batched(plain) if name == "batched" else plain
+    plain, jobs, width = workload
+    settings, total = harness.new_cluster(broker), jobs * events_per_job(width)
+    records = harness.batched(plain) if name in ("batched", "single") else plain
     ours = command is harness.WORKER
     await harness.preload(settings, records)
     with tempfile.TemporaryDirectory() as folder:
@@ -98,7 +108,7 @@ async def measure(
     if name != "floor":
         await check_join(settings, plain, offsets)
     if ours:
-        await check_books(settings, jobs)
+        await check_books(settings, jobs, width)
     events = min(total, sum(offsets.values()))
     return events / timing.cpu, events / timing.wall
 
@@ -113,15 +123,18 @@ async def measure(
 @click.option("--broker", help="Use this Kafka instead of starting one.")
 def main(events: int, runs: int, limit: float, only: tuple[str, ...], broker: str | None) -> None:
     jobs = -(-events // events_per_job(WIDTH))
-    commands = {
-        name: harness.WORKER if name in ("plain", "batched") else prepare(name) for name in only or CONTENDERS
-    }
-    plain = harness.one_per_record(job_events(jobs, WIDTH))
+    commands = {name: harness.WORKER if name in OURS else prepare(name) for name in only or CONTENDERS}
+    workloads = dict.fromkeys(
+        commands, Workload(harness.one_per_record(job_events(jobs, WIDTH)), jobs, WIDTH)
+    )
+    if "single" in commands:
+        count = events // events_per_job(1)
+        workloads["single"] = Workload(harness.one_per_record(whole_jobs(count)), count, 1)
     results: dict[str, list[tuple[float, float]]] = {name: [] for name in commands}
     with harness.kafka(broker) as address:
         # In turns, so that a slow spell of the machine falls on all alike.
         for run, name in itertools.product(range(1, runs + 1), commands):
-            results[name].append(asyncio.run(measure(name, commands[name], address, plain, jobs, limit)))
+            results[name].append(asyncio.run(measure(name, commands[name], address, workloads[name], limit)))
             click.echo(f"run {run}: {name} {results[name][-1][0]:,.0f} events per CPU-second", err=True)
     print(f"{jobs * events_per_job(WIDTH):,} events, median of {runs}")
     print(f"{'':14}{'per CPU-second':>16}{'per second':>12}")

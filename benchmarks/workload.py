@@ -20,9 +20,24 @@ def job_events(jobs: int, width: int = 10, seed: int = 1) -> Iterator[dict[str, 
 
     Fifty workunits start each second and run for one to five minutes, so about 9,000 are open at once.
     """
-    rng = random.Random(seed)
     waiting: list[tuple[float, int, dict[str, Any]]] = []
     order = itertools.count()
+    for events in _jobs(jobs, width, seed):
+        while waiting and waiting[0][0] <= events[0]["time"]:
+            yield heapq.heappop(waiting)[2]
+        for event in events:
+            heapq.heappush(waiting, (event["time"], next(order), event))
+    while waiting:
+        yield heapq.heappop(waiting)[2]
+
+
+def whole_jobs(jobs: int, seed: int = 1) -> Iterator[dict[str, Any]]:
+    """Such jobs of one workunit, each with its events together, as an importer sends them."""
+    return itertools.chain.from_iterable(_jobs(jobs, 1, seed))
+
+
+def _jobs(jobs: int, width: int, seed: int) -> Iterator[list[dict[str, Any]]]:
+    rng = random.Random(seed)
     for number in range(jobs):
         job, submitted = f"job-{number}", START + number * width / 50
         attrs = {"owner": rng.choice(OWNERS), "pool": rng.choice(POOLS)}
@@ -41,9 +56,4 @@ def job_events(jobs: int, width: int = 10, seed: int = 1) -> Iterator[dict[str, 
             events.append({"type": "work.deliver", "time": round(start + seconds, 3), **work, **measured})
         ended = max(event["time"] for event in events) + 1
         events.append({"type": "job.end", "time": ended, "job": job, "events": events_per_job(width)})
-        while waiting and waiting[0][0] <= submitted:
-            yield heapq.heappop(waiting)[2]
-        for event in events:
-            heapq.heappush(waiting, (event["time"], next(order), event))
-    while waiting:
-        yield heapq.heappop(waiting)[2]
+        yield events

@@ -66,7 +66,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     job_idle: Annotated[
         Seconds, Meta(description="Seconds of silence that seal an ended job with no `job.end`.")
     ] = 900.0
-    remember: Annotated[Seconds, Meta(description="Seconds that a sealed job is kept.")] = 30 * DAY
+    remember: Annotated[
+        Seconds,
+        Meta(description="Seconds after a job's end, in event time, from which its id starts a new job."),
+    ] = 30 * DAY
 
     checkpoint_interval: Annotated[
         Interval, Meta(description="Seconds between checkpoints of a worker that keeps up.")

@@ -4,6 +4,7 @@ They come from one partition that read EARLIER at T0 and LATER 60 s on, and stop
 summed EARLIER, and `partials` holds the rest.
 """
 
+import gzip
 from types import SimpleNamespace
 
 import msgspec
@@ -12,6 +13,7 @@ import pytest
 from streamperf.core.archive import ARCHIVE_VERSION, ArchiveIndex, unpack_jobs
 from streamperf.core.progress import PROGRESS_KEY, STATE_VERSION, read_progress
 from streamperf.core.rollup import ROLLUP_VERSION, Rollup, Shares
+from streamperf.core.timers import Clock
 from streamperf.errors import NewerFormat, StreamperfError
 from streamperf.kafka.changelog import Changelog
 from streamperf.kafka.pieces import Joiner
@@ -133,6 +135,34 @@ def test_an_archived_job_is_reopened_under_its_next_revision(successor):
     )
 
 
+def test_the_counters_of_open_jobs_are_brought_under_the_present_rules(successor):
+    successor.wait(0)
+    # Attempt 1 of `narrow` was requeued at 54 s, and the next began at 55 s. Version 1 counted no wait between.
+    fresh = Rig()
+    fresh.send(*EARLIER, *LATER)
+    assert successor.window(0, 60).mean["work"] == fresh.window(0, 60).mean["work"]
+    assert successor.history(successor.restated()) == successor.history()
+
+
+def test_a_retraction_takes_back_exactly_what_version_1_counted(successor):
+    successor.send(*(event("job.retract", job=job) for job in ("sealed", "wide", "narrow")))
+    successor.send({"type": "node.retract", "time": T0, "node": "n"})
+    assert {series for _, series in successor.history()} == {"weight:bio"}
+
+
+def test_version_2_restates_its_history_and_knows_its_events():
+    """The sample has what a partition stored for its `events`, with two uses of one id, and its journal's deltas."""
+    stored = msgspec.msgpack.decode(
+        gzip.decompress((SAMPLES.with_name("v2") / "core.msgpack.gz").read_bytes())
+    )
+    rig = Rig()
+    rig.clock, rig.changelog, rig.archive = Clock(*stored["clock"]), stored["changelog"], stored["archive"]
+    rig.restart()
+    assert rig.history(rig.restated()) == rig.history([JournalEntry(deltas=stored["deltas"])])
+    rig.send(*stored["events"])
+    assert not (rig.refusals or rig.history() or any(checkpoint.messages for checkpoint in rig.checkpoints))
+
+
 def test_the_rollup_goes_on_with_its_partials(successor):
     rollup = decode_record(sample("rollup.msgpack"), Rollup, ROLLUP_VERSION)
     for share in decode_record(sample("partials.msgpack"), Shares, ROLLUP_VERSION).shares:
@@ -153,7 +183,7 @@ def test_the_journal_is_booked(tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ENCODERS)
-@pytest.mark.parametrize("topic", sorted(DERIVED_TOPICS.keys() - {"alerts"}))
+@pytest.mark.parametrize("topic", DERIVED_TOPICS)
 def test_a_derived_record_loses_no_key_and_a_newer_one_is_refused(topic, encoding):
     data, codec = sample(f"records/{topic}.{encoding}"), getattr(msgspec, encoding)
     stored = codec.decode(data)
