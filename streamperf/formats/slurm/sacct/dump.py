@@ -12,7 +12,7 @@ from streamperf.formats.reading import Problem, ReadOptions, Row
 from streamperf.formats.slurm.runs import OUTCOMES, RUNNING, WAITING, Run, job_name, run_events
 from streamperf.formats.slurm.sacct.history import History, Recent
 from streamperf.formats.slurm.sacct.rows import has_shrunk, job_run, start_at_resize
-from streamperf.formats.slurm.sacct.schema import check_columns
+from streamperf.formats.slurm.sacct.schema import SKETCH_NAME, check_columns
 from streamperf.formats.slurm.sacct.usage import USAGE_COLUMNS, add_usage, has_one_task_for_many
 
 # sacct prints steps right below their job. In a dump that was sorted since, they may be this many jobs away.
@@ -25,6 +25,10 @@ _KNOWN_STATES = RUNNING | WAITING | OUTCOMES.keys()
 _EARLY_START = (
     "the start is before the submit, so the wait is unknown. If the job was resized, "
     "its RESIZING row is missing, which --duplicates gives"
+)
+_SKETCH = (
+    "Slurm had not filled in the job's record. If it is an array's element, "
+    "a later dump counts it again: dump only jobs that ended some minutes ago"
 )
 _PENDING = (
     "pending. Slurm may keep no record of their being canceled, and they then stay queued. "
@@ -133,6 +137,8 @@ class Dump:
             self._options.count(f"the unknown state {run.state[:40]} counts as failed", record.line)
         elif run.state in WAITING:
             self._options.count(_PENDING, record.line)
+        elif run.attrs.get("name") == SKETCH_NAME and "partition" in self._columns - record.cells.keys():
+            self._options.count(_SKETCH, record.line)
         if retractions := self._history.former_ids(run, job.name):
             self._options.count(
                 "a user got a number twice in 28 days: booked as runs of one job", record.line

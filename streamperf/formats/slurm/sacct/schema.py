@@ -20,6 +20,10 @@ COMMAND = (
     f"xargs -r -n 1 sacct -aDP --noconvert -o {COLUMNS} -j"
 )
 
+# The name of a job whose end reached the database before its start. Until that follows, its row has no partition,
+# and an array's element looks like a plain job.
+SKETCH_NAME = "allocation"
+
 _NO_LIMIT = re.compile(r"unlimited|partition_limit|invalid", re.IGNORECASE)
 
 

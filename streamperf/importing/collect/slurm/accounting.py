@@ -11,7 +11,7 @@ from streamperf.formats.columns import Columns, Misfit
 from streamperf.formats.headed import Record
 from streamperf.formats.reading import Problem, ReadOptions, Row
 from streamperf.formats.slurm.sacct.dump import Dump
-from streamperf.formats.slurm.sacct.schema import COLUMNS, SCHEMA
+from streamperf.formats.slurm.sacct.schema import COLUMNS, SCHEMA, SKETCH_NAME
 from streamperf.formats.slurm.squeue import Line
 from streamperf.importing.collect.commands import Commands
 from streamperf.importing.collect.scheduler import Found, SchedulerError, Unit
@@ -28,7 +28,9 @@ IDS_AT_ONCE = 1000
 _ELEMENTS_BY_NAME = 200
 _ENDED = "--state=BF,CA,CD,DL,F,NF,OOM,PR,RQ,RS,RV,TO"
 _TITLES = COLUMNS.split(",")
-_ID, _RAW_ID, _START = map(_TITLES.index, ("JobID", "JobIDRaw", "Start"))
+_ID, _RAW_ID, _SUBMIT, _START, _PARTITION = map(
+    _TITLES.index, ("JobID", "JobIDRaw", "Submit", "Start", "Partition")
+)
 _ENVIRONMENT = {"TZ": "UTC", "SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
 # A user's defaults for these commands would hide jobs, or change the layout.
 _USERS_DEFAULTS = ("SQUEUE_", "SINFO_", "SACCT_", "SCONTROL_", "SLURM_CLUSTERS", "SLURM_JSON", "SLURM_YAML")
@@ -129,7 +131,7 @@ class Accounting:
                 runs[-1].append(row)
             else:
                 runs.append([row])
-        return runs
+        return [run for run in runs if not _is_sketch(run[0])]
 
     def _events(self, runs: Iterable[_Run]) -> Iterator[Sequence[ev.AnyJobEvent]]:
         """Each batch is about one job."""
@@ -151,6 +153,12 @@ class Accounting:
             else:
                 told = (event for event in item.events if isinstance(event, ev.AnyJobEvent))
                 yield from (list(events) for _, events in groupby(told, lambda event: event.job))
+
+
+def _is_sketch(row: Sequence[str]) -> bool:
+    """Whether the row will yet be filled in. An old one never is, and is all that there is of its run."""
+    is_recent = row[_SUBMIT].isdigit() and time.time() - int(row[_SUBMIT]) < _SWEPT[1]
+    return is_recent and row[-1] == SKETCH_NAME and not row[_PARTITION]
 
 
 def _names(job: str, units: Collection[Unit]) -> list[str]:

@@ -36,6 +36,8 @@ class Job:
     used: int = 0
     resized: int = 0
     used_before: int = 0
+    # What its row says otherwise.
+    oddities: dict = field(default_factory=dict)
 
 
 @dataclass
@@ -165,6 +167,7 @@ class Simulated:
                 "TotalCPU": "00:01",
                 "JobName": "a\x1f|\nb",
                 **dict.fromkeys(("Group", "Account", "Partition"), "lab"),
+                **job.oddities,
             }
             if is_wanted:
                 yield from (

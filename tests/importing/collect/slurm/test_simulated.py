@@ -1,6 +1,7 @@
 """Reconciling, against a simulated Slurm whose failures can be chosen."""
 
 import random
+import time
 from contextlib import closing
 
 import pytest
@@ -197,6 +198,18 @@ def test_without_a_database_the_queue_alone_ends_jobs(slurm, books):
     follow(slurm, collector)
     assert [(one.status, one.wallclock) for one in books.ran()] == [("finished", 10)]
     assert collector.poller.errors == []
+
+
+def test_a_row_that_the_database_has_yet_to_fill_in_is_waited_for(books):
+    slurm = Simulated(int(time.time()) - 100)
+    collector = Collector(slurm, books)
+    job = slurm.submit(2)[1]
+    slurm.start(job)
+    for oddities in {"JobID": job.raw, "JobName": "allocation", "Partition": ""}, {}:
+        job.oddities = oddities
+        slurm.finish(job)
+        follow(slurm, collector)
+    assert [one.rank for one in books.ran()] == [1]
 
 
 def test_a_backfill_goes_in_pieces_and_books_each_run_once(slurm, books):
