@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import tempfile
 import time
 from collections import Counter
@@ -40,6 +41,7 @@ MARK = "run.cluster"
 
 def run_in_process(settings: Settings, importer: Importer, out: Path) -> None:
     _require_new(out)
+    gc.set_threshold(100_000, 10, 100)  # as in a worker: a checkpoint makes many objects, and no cycles
     with (
         Folder(out) as folder,
         contextlib.closing(InProcessCluster(settings, time.time(), only_journal=True)) as cluster,
@@ -52,9 +54,9 @@ def run_in_process(settings: Settings, importer: Importer, out: Path) -> None:
             if pending >= EVENTS_PER_COMMIT:
                 folder.commit(entries + [checkpoint.journal for checkpoint in cluster.checkpoints()], {})
                 entries, pending = [], 0
-        folder.commit(entries, {})
         for checkpoint in cluster.end_input(time.time()):
-            folder.commit([checkpoint.journal], {})
+            folder.commit([*entries, checkpoint.journal], {})
+            entries = []
         keep_running(out, cluster.open_jobs())
 
 

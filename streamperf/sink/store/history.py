@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Sequence
+from itertools import chain
 
 import msgspec
 import polars as pl
@@ -45,11 +46,14 @@ MINUTES = Layout(
 
 
 def minute_rows(deltas: Sequence[DeltaRow]) -> pl.DataFrame:
-    minutes, series, *amounts = zip(*deltas, strict=True)
-    net, seconds, micros, entered = (pl.Series(values, dtype=pl.Int128) for values in amounts)
-    area = pl.select(pl.lit(seconds) * MICRO + micros).to_series()
-    columns = (minutes, series, net, area, entered)
-    return pl.DataFrame(dict(zip(_SCHEMA, columns, strict=True)), schema=_SCHEMA)
+    # Several times as quick as `zip(*deltas)`, and as making 128-bit columns from Python's numbers.
+    flat = list(chain.from_iterable(deltas))
+    minutes, net, seconds, micros, entered = (
+        pl.Series(flat[at::6], dtype=pl.Int64) for at in (0, 2, 3, 4, 5)
+    )
+    area = pl.select(pl.lit(seconds).cast(pl.Int128) * MICRO + micros).to_series()
+    columns = (minutes, pl.Series(flat[1::6], dtype=pl.String), net, area, entered)
+    return pl.DataFrame(dict(zip(_SCHEMA, columns, strict=True))).cast(_SCHEMA)
 
 
 def add_minutes(db: sqlite3.Connection, minutes: Table, rows: pl.DataFrame) -> None:
