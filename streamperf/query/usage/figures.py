@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from decimal import Decimal
-from fractions import Fraction
+from functools import cache
+from operator import mul
 
 import polars as pl
 
-from streamperf.query.usage.rates import OVERRIDES, PRICES, Rates
+from streamperf.query.usage.rates import MAX_PLACES, OVERRIDES, PRICES, Rates
 
 # Sums are kept to the microsecond, which hides the order in which floats were added.
 PLACES = 6
@@ -102,9 +102,8 @@ def totals(subtotals: pl.DataFrame, keys: Sequence[str], attempts: str) -> pl.Da
             pl.col(*_SUMS).sum(),
             attempts=pl.col(attempts).sum(),
             jobs=joined("job_key").n_unique().cast(pl.Int64),
-            waits=joined("waits").drop_nulls(),
+            waits=joined("waits").drop_nulls().sort(),
         )
-        .with_columns(waits.list.sort())
         .with_columns(
             pl.col(*_SUMS).round(PLACES).clip(lower_bound=0),
             cpu_efficiency=ratio("cpu").round(PLACES),
@@ -126,16 +125,31 @@ def rate_classes(rates: Rates) -> dict[str, pl.Expr]:
 
 
 def costs(subtotals: pl.DataFrame, keys: Sequence[str], rates: Rates) -> pl.DataFrame:
-    """The keys, and `cost`: exact, and rounded half up once for each row."""
+    """The keys, and `cost`: exact, in whole numbers of any size, and rounded half up once for each row."""
     classes = list(rate_classes(rates))
-    amounts = subtotals.group_by(*keys, *classes).agg(pl.col(*PRICES.values()).sum().round(PLACES))
-    exact: defaultdict[tuple[object, ...], Fraction] = defaultdict(Fraction)
-    for row in amounts.iter_rows(named=True):
-        prices = dict(rates.prices)
+
+    @cache
+    def prices_of(*names: str | None) -> list[int]:
+        prices, own = dict(rates.prices), dict(zip(classes, names, strict=True))
         for key, named in rates.overrides.items():
-            prices |= named.get(row.get(f"rate_{key}"), {})  # type: ignore[arg-type]
-        exact[tuple(row[key] for key in keys)] += sum(
-            Fraction(price) * Fraction(repr(row[PRICES[name]])) for name, price in prices.items()
-        )
-    rows = [(*own, Decimal(f"{(cost / 36 + Fraction(1, 2)) // 1}e-2")) for own, cost in exact.items()]
-    return pl.DataFrame(rows, {key: subtotals.schema[key] for key in keys} | {"cost": MONEY}, orient="row")
+            if (name := own.get(f"rate_{key}")) is not None:
+                prices |= named[name]
+        return [int(prices.get(name, 0) * 10**MAX_PLACES) for name in PRICES]
+
+    amounts = subtotals.group_by(*keys, *classes).agg(
+        _millionths(pl.col(name).sum()) for name in PRICES.values()
+    )
+    exact: defaultdict[tuple[object, ...], int] = defaultdict(int)
+    for row in amounts.iter_rows():
+        prices = prices_of(*row[len(keys) : -len(PRICES)])
+        exact[row[: len(keys)]] += sum(map(mul, prices, row[-len(PRICES) :]))
+    cent = 36 * 10 ** (PLACES + MAX_PLACES)
+    rows = [(*own, f"{(cost + cent // 2) // cent}e-2") for own, cost in exact.items()]
+    schema = {key: subtotals.schema[key] for key in keys} | {"cost": pl.String()}
+    return pl.DataFrame(rows, schema, orient="row").cast({"cost": MONEY})
+
+
+def _millionths(seconds: pl.Expr) -> pl.Expr:
+    """The whole seconds go apart, because a double cannot hold a large sum's millionths."""
+    fraction = (seconds - seconds.floor()).mul(10**PLACES).round().cast(pl.Int128)
+    return seconds.floor().cast(pl.Int128).mul(10**PLACES).add(fraction)
