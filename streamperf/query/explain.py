@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 from statistics import median_low
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -113,16 +113,6 @@ class Explanation(Struct, kw_only=True):
     element: Workunit | None
 
 
-class Trouble(Struct):
-    """A page of each of a job's two lists, the worst first. `failures` and `straggling` are their whole lengths."""
-
-    setbacks: list[Failure]
-    stragglers: list[Straggler]
-    failures: int
-    straggling: int
-    next: int | None
-
-
 class Workunits(Struct):
     """`start` is the position of the first of these."""
 
@@ -154,25 +144,14 @@ def page_of_workunits(
     after: int,
     limit: int,
     rank: int | None = None,
-    order: Literal["rank", "worst"] = "rank",
 ) -> Workunits:
-    """With `rank`, the page starts at that workunit. The `worst` are the failed, and then the longest."""
+    """With `rank`, the page starts at that workunit."""
     works = [work for work in detail.workunits if task in (None, work.task)]
-    if order == "worst":
-        works.sort(key=lambda work: (work.state != "failed", -sum(run.seconds(now) for run in work.attempts)))
     if rank is not None:
         after = next((at for at, work in enumerate(works) if work.rank == rank), len(works))
     stop = after + limit
     page = [replace(work, spans=spans_of(work, now)) for work in works[after:stop]]
     return Workunits(page, len(works), stop if stop < len(works) else None, now, after)
-
-
-def page_of_trouble(detail: JobDetail, now: float, after: int, limit: int) -> Trouble:
-    setbacks, stragglers, stop = _setbacks(detail, now), _stragglers(_by_task(detail), now), after + limit
-    more = stop < max(len(setbacks), len(stragglers))
-    return Trouble(
-        setbacks[after:stop], stragglers[after:stop], len(setbacks), len(stragglers), stop if more else None
-    )
 
 
 def explain(

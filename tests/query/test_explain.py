@@ -1,5 +1,5 @@
 from streamperf.cli.render.jobs import explanation_lines
-from streamperf.query.explain import SlowHost, page_of_trouble, page_of_workunits
+from streamperf.query.explain import SlowHost, explain, page_of_workunits
 from streamperf.query.phases import Phases
 from tests.web.scenario import attempt, event, mapreduce
 
@@ -132,9 +132,9 @@ def test_the_worst_attempts_come_first_and_the_rest_can_be_reached(watched):
     ]
     assert (job.failures, len(job.setbacks)) == (300, 100)
     assert "and 290 more" in text_of(job) and str(big) not in text_of(job)
-    pages = [page_of_trouble(watched.detail("j"), 0, after, 120) for after in (0, 120, 240)]
-    assert [page.next for page in pages] == [120, 240, None]
-    assert sorted(s.number for page in pages for s in page.setbacks) == list(range(1, 301))
+    whole = explain(watched.detail("j"), 0, limit=300)
+    assert sorted(s.number for s in whole.setbacks) == list(range(1, 301))
+    assert " more" not in text_of(whole, whole=True).partition("Retries")[2]
 
 
 def test_a_page_of_workunits_can_start_at_a_straggler(watched):
@@ -145,7 +145,6 @@ def test_a_page_of_workunits_can_start_at_a_straggler(watched):
     assert (slow.rank, slow.name, slow.cpu, slow.memory) == (70, "QC (3) [ed/7cd7d1]", 4, 7)
     page = page_of_workunits(watched.detail("j"), 0, "0", 0, 5, rank=70)
     assert (page.start, page.workunits[0].rank, page.next) == (70, 70, 75)
-    assert page_of_workunits(watched.detail("j"), 0, "0", 0, 5, order="worst").workunits[0].rank == 70
 
 
 def test_no_wait_is_counted_from_an_attempt_that_lies_before_the_submit(watched):
