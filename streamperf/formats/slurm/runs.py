@@ -163,10 +163,10 @@ def submit_event(run: Run, job: str) -> JobSubmit:
 
 def checkout_event(run: Run, job: str, rank: int) -> WorkCheckout:
     assert run.start is not None
+    attrs = run.attrs | {"source": run.source}
     if run.submit is None:
-        attrs = {"job_number": run.id.number, "source": run.source, **run.attrs}
+        attrs["job_number"] = run.id.number
     else:
-        attrs = run.attrs.copy()
         for key in _OF_THE_JOB:
             attrs.pop(key, None)
     if run.eligible:
