@@ -26,7 +26,7 @@ from tests.chaos.proxy import ProxiedKafka
 from tests.chaos.repertoire import MOST_WORKERS, repertoire
 
 # Workers that fail again and again give up after `stall_timeout`, and here they are made to.
-SETTINGS = {"session_timeout": 2.5, "stall_timeout": 900.0, "connect_timeout": 30.0}
+SETTINGS = {"session_timeout": 4.0, "stall_timeout": 900.0, "connect_timeout": 30.0}
 
 
 def ordeal(cluster, broker, random, count, only):

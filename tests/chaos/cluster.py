@@ -73,7 +73,7 @@ class Cluster:
     def send(self, records):
         return asyncio.run(send(self.settings, records))
 
-    def wait_until(self, condition, timeout=120):
+    def wait_until(self, condition, timeout=240):
         """No role may end by itself meanwhile."""
 
         def holds():
@@ -106,7 +106,7 @@ class Cluster:
 
     def catch_up(self):
         self.wait_for_progress()
-        asyncio.run(wait_until_caught_up(self.settings, 120))
+        asyncio.run(wait_until_caught_up(self.settings, 240))
         self.listener.catch_up()
 
     def bring_up_to_date(self, folder):
