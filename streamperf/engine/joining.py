@@ -2,7 +2,6 @@
 
 import asyncio
 import dataclasses
-import logging
 import secrets
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,6 +17,7 @@ from streamperf.core.partition import Checkpoint, Partition
 from streamperf.core.progress import PROGRESS_KEY, STATE_VERSION, read_progress
 from streamperf.core.rollup import Share, Shares, condense
 from streamperf.engine import metrics
+from streamperf.engine.adoption import PERF_TOPICS, adopt_topics
 from streamperf.engine.archiving import Archive
 from streamperf.engine.batch import Batch, LogEnd
 from streamperf.engine.caution import Caution
@@ -36,14 +36,11 @@ from streamperf.model.events import Event, NodeRetract, NodeStatus, PoolWeight, 
 from streamperf.model.intake import Refusal
 from streamperf.model.journal import JournalEntry
 from streamperf.model.limits import MAX_RECORD_BYTES
-from streamperf.model.losses import Loss
 from streamperf.model.packing import pack_events
 from streamperf.model.records import Rejected
 from streamperf.model.rejects import rejected
-from streamperf.state.audit import audit, audit_journal, has_lost_journal
+from streamperf.state.audit import DamagedBooks, audit, audit_journal, has_lost_journal
 from streamperf.state.notes import PartitionNote
-
-log = logging.getLogger(__name__)
 
 # A batch that leaves this many events is checkpointed at once, while they are in the processor's cache.
 # One with three times as many is checkpointed midway too, which bounds the memory.
@@ -54,7 +51,6 @@ BACKLOG_INTERVAL = 2.0
 BACKLOG_SECONDS = 2.0
 # An idle partition still stores its clock now and then.
 IDLE_INTERVAL = 60.0
-_TABLES = ("work-perf", "task-perf", "job-perf")
 
 
 class JoinShard(Shard):
@@ -62,27 +58,20 @@ class JoinShard(Shard):
 
     inputs = INPUT_TOPICS
     changelog_name = "state"
-    companions = ("archive", "journal", *_TABLES)
+    companions = ("archive", "journal", *PERF_TOPICS)
 
     async def _restore(self, entries: Mapping[bytes, bytes]) -> None:
         settings = self._settings
         self._progress = progress = read_progress(entries, self._resources.partitions)
         index = ArchiveIndex(entries)
-        audit(
-            settings,
-            self.number,
-            entries,
-            progress,
-            self.changelog.checksum(PROGRESS_KEY),
-            index,
-            self.extents,
-        )
-        await audit_journal(settings, self.number, progress, self.extents["journal"])
+        await self._audit(entries, index)
         if progress.v < STATE_VERSION:
             progress.v = STATE_VERSION
-            progress.forgot = index.starts_late() or progress.clock.reading > settings.remember
+            old_enough = progress.clock.reading > settings.remember and self.extents["archive"].end > 0
+            progress.forgot = index.starts_late() or old_enough
         lost_journal = has_lost_journal(progress, self.extents["journal"])
-        self._adopt_topics()
+        adopt_topics(settings, progress, self.extents, self._resources.presence.now())
+        self.offsets |= progress.offsets
         self._archive = Archive(self._resources.archive, self.number, index)
         self._clock = ReadingClock(progress.clock, self.inputs, time.monotonic())
         self._mend_clock()
@@ -107,26 +96,15 @@ class JoinShard(Shard):
                 await self._write_journal(JournalEntry())
             await self._write_state(self._state_records({}))
 
-    def _adopt_topics(self) -> None:
-        """Go on with the topics as they are now, and keep a note of any input that may be lost with them."""
-        progress, journal = self._progress, self.extents["journal"]
-        for name in self.inputs:
-            if fate := self._resume(name, progress.offsets.get(name, 0), progress.topic_ids.get(name)):
-                advice = "Publish or import the period before that again, since repeats change nothing."
-                self._note_loss(name, f"{fate}, so what it held unread is lost", advice)
-        for name in _TABLES:
-            if progress.topic_ids.get(name) not in (None, self.extents[name].topic_id):
-                advice = "The books are whole. If subscribers need those rows, use `streamperf repair --copy-to NEW`."
-                self._note_loss(name, "was deleted and made again, so it lacks its earlier rows", advice)
-        progress.offsets = dict(self.offsets)
-        # Whatever the journal has past the last entry was aborted. A sink finds out by itself what it lacks.
-        progress.journal_offset = journal.end
-        progress.topic_ids = {name: extent.topic_id for name, extent in self.extents.items()}
-
-    def _note_loss(self, name: str, fate: str, advice: str) -> None:
-        loss = Loss(self._resources.presence.now(), f"Topic {self._settings.topic(name)} {fate}.", advice)
-        log.warning("partition %d: %s", self.number, loss.message)
-        self._progress.losses[name] = loss
+    async def _audit(self, entries: Mapping[bytes, bytes], index: ArchiveIndex) -> None:
+        settings, progress, checksum = self._settings, self._progress, self.changelog.checksum(PROGRESS_KEY)
+        try:
+            audit(settings, self.number, entries, progress, checksum, index, self.extents)
+            await audit_journal(settings, self.number, progress, self.extents["journal"])
+        except DamagedBooks:
+            # To a worker that has been replaced meanwhile, its successor's checkpoints look the same.
+            await self.writer.prove_ownership(self._noted_offsets())
+            raise
 
     def _mend_clock(self) -> None:
         if self._progress.clock.arrival > (now := self._resources.presence.now()) + FUTURE:

@@ -116,16 +116,6 @@ class Shard(ABC):
     async def flush(self) -> None:
         """Commit all that has been read."""
 
-    def _resume(self, name: str, offset: int, topic_id: str | None) -> str | None:
-        """Go on from `offset`, unless the input topic is no longer the one that was read. Then say its fate."""
-        extent = self.extents[name]
-        if (topic_id or extent.topic_id) != extent.topic_id or (not topic_id and offset > extent.end):
-            self.offsets[name] = extent.start
-            return "was deleted and made again"
-        # Reading again from the start would bring back what a retraction has erased.
-        self.offsets[name] = min(offset, extent.end)
-        return f"was cut back from offset {offset} to {extent.end}" if offset > extent.end else None
-
     def _input_offsets(self, note: PartitionNote) -> dict[TopicPartition, OffsetAndMetadata]:
         return {
             TopicPartition(self._settings.topic(name), self.number): OffsetAndMetadata(

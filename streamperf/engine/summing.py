@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Mapping
 
 from streamperf.core.rollup import ROLLUP_VERSION, UNCOUNTED, Rollup, Share, Shares
+from streamperf.engine.adoption import resume
 from streamperf.engine.batch import Batch, LogEnd
 from streamperf.engine.presence import FUTURE
 from streamperf.engine.recounting import recount
@@ -42,7 +43,8 @@ class SumShard(Shard):
         self._published_at = self._committed_at = 0.0
         self._idle_interval = PRESENT_INTERVAL
         self._unpublished = self._uncommitted = False
-        if self._resume("partials", rollup.offset, rollup.topic_id):
+        self.offsets["partials"], fate = resume(self.extents["partials"], rollup.offset, rollup.topic_id)
+        if fate:
             self._notice_missed_shares()
         if rollup.closed > self._resources.presence.now() + FUTURE:
             self._rollup = Rollup()

@@ -65,6 +65,13 @@ class Writer:
             await self.add_offsets(offsets)
             await self.commit()
 
+    async def prove_ownership(self, offsets: Mapping[TopicPartition, OffsetAndMetadata]) -> None:
+        """Raises if another has taken the id over. Nothing is committed."""
+        async with asyncio.timeout(PATIENCE):
+            await self._producer.begin_transaction()
+            await self.add_offsets(offsets)
+            await self._producer.abort_transaction()
+
     async def write(self, topic: str, partition: int, messages: Iterable[Message]) -> list[int]:
         """Append messages, and return their offsets.
 

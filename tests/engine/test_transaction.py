@@ -5,11 +5,12 @@ import pytest
 from aiokafka import AIOKafkaClient, TopicPartition
 from aiokafka.errors import KafkaConnectionError, KafkaError, ProducerFenced
 from aiokafka.protocol.transaction import EndTxnRequest
+from aiokafka.structs import OffsetAndMetadata
 
 from streamperf.engine import transaction
 from streamperf.engine.transaction import Writer
-from streamperf.kafka.connection import open_consumer
-from streamperf.kafka.topics import ensure_topics
+from streamperf.kafka.connection import open_admin, open_consumer
+from streamperf.kafka.topics import ensure_topics, worker_group
 
 
 @pytest.fixture
@@ -70,3 +71,13 @@ async def test_a_commit_whose_answer_is_lost_is_not_sent_again(settings, fence, 
         await commit(await fence(), b"once")
     assert len(commits) == 1
     assert await first_committed(settings) == b"once"
+
+
+async def test_only_the_latest_owner_can_prove_it_and_that_commits_nothing(settings, fence):
+    offsets = {TopicPartition(settings.topic("events"), 0): OffsetAndMetadata(7, "")}
+    former, latest = await fence(), await fence()
+    with pytest.raises(ProducerFenced):
+        await former.prove_ownership(offsets)
+    await latest.prove_ownership(offsets)
+    async with open_admin(settings) as admin:
+        assert not await admin.list_consumer_group_offsets(worker_group(settings))

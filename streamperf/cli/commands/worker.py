@@ -23,7 +23,7 @@ def command(settings: Settings, health: str | None) -> None:
     for name in (
         "engine.worker",
         "engine.app",
-        "engine.joining",
+        "engine.adoption",
         "engine.summing",
         "engine.presence",
         "kafka",
