@@ -43,10 +43,18 @@ def _is_not_routine(record: logging.LogRecord) -> bool:
     return not any(isinstance(argument, GroupCoordinatorNotAvailableError) for argument in record.args or ())
 
 
+def _without_expected_trace(record: logging.LogRecord) -> bool:
+    # A worker ends aiokafka's sender on purpose when a commit gets no answer.
+    if record.exc_info and record.exc_info[0] is ConnectionError:
+        record.msg, record.args, record.exc_info = str(record.exc_info[1]), (), None
+    return True
+
+
 def tame_aiokafka() -> None:
     # A program that has not set up logging hears nothing: our errors say the same, better.
     logging.getLogger("aiokafka").addHandler(logging.NullHandler())
     logging.getLogger("aiokafka.conn").addFilter(_has_no_login)
     logging.getLogger("aiokafka.consumer.group_coordinator").addFilter(_is_not_routine)
+    logging.getLogger("aiokafka.producer.sender").addFilter(_without_expected_trace)
     for name in _NOISY:
         logging.getLogger(name).addFilter(_Repeats())
