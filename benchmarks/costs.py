@@ -10,6 +10,7 @@ import click
 from benchmarks.workload import START
 from streamperf.local.in_process import InProcessCluster
 from streamperf.model import events as ev
+from streamperf.model.limits import MAX_REPEATED
 from streamperf.settings import Settings
 
 # Each batch is followed by a checkpoint. Only those after the first are timed.
@@ -40,6 +41,19 @@ def ended_task(size: int) -> Batches:
     yield from (_ran(rank) for rank in range(size, size + 500))
 
 
+def many_attempts(size: int) -> Batches:
+    """A backfill of one workunit that ran again and again."""
+    yield []
+    yield [
+        event
+        for at in range(min(size, MAX_REPEATED))
+        for event in (
+            ev.WorkCheckout(time=START + at, job="j", attempt=at, client_id="n"),
+            ev.WorkDeliver(time=START + at, job="j", attempt=at),
+        )
+    ]
+
+
 def flapping_node(size: int) -> Batches:
     """One report at a time from a node that has changed its state with each."""
     states: tuple[ev.NodeState, ...] = ("online", "offline")
@@ -66,7 +80,7 @@ def microseconds_an_event(batches: Batches) -> float:
 @click.command()
 @click.option("--size", "sizes", multiple=True, default=(1000, 20_000), show_default=True)
 def main(sizes: tuple[int, ...]) -> None:
-    cases: tuple[Callable[[int], Batches], ...] = (varying_submits, ended_task, flapping_node)
+    cases: tuple[Callable[[int], Batches], ...] = (varying_submits, ended_task, many_attempts, flapping_node)
     for case in cases:
         costs = ", ".join(f"{microseconds_an_event(case(size)):.0f} us at {size:,}" for size in sizes)
         print(f"{case.__name__}: an event takes {costs}")

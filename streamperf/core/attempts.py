@@ -49,6 +49,17 @@ def every_attempt(work: Work) -> list[Attempt]:
     return [*work.attempts, *(work.replaced or ()), *([work.unattempted] if work.unattempted else ())]
 
 
+def numbered(work: Work, number: int | None) -> Attempt | None:
+    """The attempt with this number, replaced or not. No number stands for the lack of attempts."""
+    if number is None:
+        return work.unattempted
+    for attempts in (work.attempts, work.replaced or []):
+        at = bisect_left(attempts, number, key=_number)
+        if at < len(attempts) and attempts[at].number == number:
+            return attempts[at]
+    return None
+
+
 def replace_provisional(work: Work) -> None:
     """Sort the attempts into those that count and `work.replaced`."""
     every = sorted([*work.attempts, *work.replaced], key=_number) if work.replaced else work.attempts

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from streamperf.core.attempts import every_attempt
+from streamperf.core.attempts import numbered
 from streamperf.core.state import Job, Work
 from streamperf.model import events as ev
 from streamperf.model.codec import encode_msgpack
@@ -26,7 +26,9 @@ def refuse(job: Job, event: Any) -> Refusal | None:
                 workunits += 1
             elif isinstance(event, ev.AttemptEvent) and _is_retry(work, event.attempt):
                 retries += 1
-                if refusal := too_repeated(len(every_attempt(work)), "a workunit", "attempts", event):
+                if refusal := too_repeated(
+                    len(work.attempts) + len(work.replaced or ()), "a workunit", "attempts", event
+                ):
                     return refusal
     elif isinstance(event, ev.JobSubmit):
         tasks += len(set(event.tasks).difference(job.tasks))
@@ -50,7 +52,7 @@ def refuse(job: Job, event: Any) -> Refusal | None:
 
 
 def _is_retry(work: Work, number: int) -> bool:
-    return bool(work.attempts) and all(attempt.number != number for attempt in reversed(every_attempt(work)))
+    return bool(work.attempts) and numbered(work, number) is None
 
 
 def weight_of(job: Job, submit: ev.JobSubmit | None) -> int:

@@ -1,11 +1,12 @@
 """Filing each event of a job under its identity. Nothing is derived here."""
 
-from bisect import bisect_left
+from bisect import bisect_left, insort
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
 from streamperf.core import bounds
+from streamperf.core.attempts import numbered
 from streamperf.core.bounds import UNWEIGHED
 from streamperf.core.conflicts import MAX_OVERRULED, arbitrate, is_repeat
 from streamperf.core.state import Attempt, Beats, Job, Task, Touched, Work
@@ -157,7 +158,7 @@ def incumbent_of(job: Job, event: Any) -> Any:
     if holder is not None and level >= _WORK:
         holder = holder.works.get(event.rank)
     if holder is not None and level == _ATTEMPT:
-        holder = next((attempt for attempt in holder.attempts if attempt.number == event.attempt), None)
+        holder = numbered(holder, event.attempt)
     found = getattr(holder, slot, None)
     return found if isinstance(found, ev.BaseEvent) else None
 
@@ -290,15 +291,11 @@ def _add_work(job: Job, name: str, task: Task, rank: int, news: dict[str, Touche
 
 
 def _attempt(job: Job, work: Work, number: int) -> Attempt:
-    for attempt in work.replaced or ():
-        if attempt.number == number:
-            return attempt
-    attempts = work.attempts
-    at = bisect_left(attempts, number, key=_number) if attempts else 0
-    if at == len(attempts) or attempts[at].number != number:
-        job.retries += bool(attempts)
-        attempts.insert(at, Attempt(0, 0, number))
-    return attempts[at]
+    attempt = numbered(work, number)
+    if attempt is None:
+        job.retries += bool(work.attempts)
+        insort(work.attempts, attempt := Attempt(0, 0, number), key=_number)
+    return attempt
 
 
 def _file_beat(job: Job, attempt: Attempt, time: float) -> _Outcome:

@@ -1,14 +1,11 @@
 """The jobs of one partition, from their first event until they are sealed."""
 
-from bisect import bisect_left
 from collections.abc import Mapping
-from itertools import chain
-from operator import attrgetter
 from typing import NamedTuple
 
 from streamperf.core import perf
 from streamperf.core.alerts import Alerts
-from streamperf.core.attempts import every_attempt, last_sign_of_life, silence_limit
+from streamperf.core.attempts import every_attempt, last_sign_of_life, numbered, silence_limit
 from streamperf.core.derive import derive_job
 from streamperf.core.jobstore import JobStore, decode_job, is_wide, read_jobs
 from streamperf.core.outputs import Outputs
@@ -26,7 +23,6 @@ MAX_SEALED_BYTES = 32_000_000
 
 # A job's key, the task, the rank and the attempt's number.
 _AttemptKey = tuple[str, str, int, int | None]
-_number = attrgetter("number")
 
 
 class Waits(NamedTuple):
@@ -256,7 +252,8 @@ class Jobs:
         key, name, rank, number = attempt_key
         job = self.store.get(key)
         work = job.tasks[name].works[rank]
-        attempt = _numbered(work, number)
+        attempt = numbered(work, number)
+        assert attempt is not None
         self._mark_unsaved(key, {name: {rank: work}})
         if attempt.end is not None:
             attempt.unsealed_since, job.billed = None, True
@@ -312,11 +309,6 @@ class Jobs:
                         attempt.unsealed_since, job.billed = None, True
                         outputs.seal_attempt(attempt, perf.attempt_record(job, name, rank, work, attempt))
         return True
-
-
-def _numbered(work: Work, number: int | None) -> Attempt:
-    at = bisect_left(work.attempts, number, key=_number) if number is not None else 0
-    return next(a for a in chain(work.attempts[at : at + 1], every_attempt(work)) if a.number == number)
 
 
 def _is_complete(job: Job) -> bool:

@@ -30,7 +30,10 @@ class InProcessCluster:
         ]
         # A nameless database lives in a temporary file, so sealed jobs take no memory.
         self._archive = sqlite3.connect("")
-        self._archive.execute("CREATE TABLE jobs (id TEXT PRIMARY KEY, job BLOB)")
+        self._archive.executescript(
+            "PRAGMA journal_mode = OFF; PRAGMA page_size = 16384; PRAGMA cache_size = -24000;"
+            "CREATE TABLE jobs (id TEXT PRIMARY KEY, job BLOB)"
+        )
 
     def close(self) -> None:
         self._archive.close()
