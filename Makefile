@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup java demo test lint chaos bench
+.PHONY: setup java demo test lint chaos deployed bench
 
 setup: .venv/installed java
 
@@ -29,6 +29,9 @@ lint: .venv/installed
 
 chaos: setup
 	$(BIN)/python -m tests.chaos --seed $(or $(SEED),1)
+
+deployed: setup
+	STREAMPERF_TEST_BASE=$(or $(BASE),$(error name a base image with BASE=; see docs/contributing.md)) $(BIN)/pytest tests/deploy
 
 bench: setup
 	$(BIN)/python -m benchmarks

@@ -1,11 +1,14 @@
 # Build from the project's root:  docker build -f deploy/Dockerfile -t streamperf .
-FROM python:3.12-slim AS build
+# BASE is any image with Python 3.11 or later. A collector's must also have your scheduler's commands.
+ARG BASE=docker.io/library/python:3.13-slim
+
+FROM $BASE AS build
 WORKDIR /source
 COPY pyproject.toml README.md LICENSE ./
 COPY streamperf streamperf
-RUN python -m venv /opt/streamperf && /opt/streamperf/bin/pip install --no-cache-dir .
+RUN python3 -m venv /opt/streamperf && /opt/streamperf/bin/pip install --no-cache-dir .
 
-FROM python:3.12-slim
+FROM $BASE
 COPY --from=build /opt/streamperf /opt/streamperf
 # A new named volume takes its owner from the folder that it is mounted on.
 RUN groupadd --gid 10001 streamperf \

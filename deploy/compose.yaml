@@ -2,12 +2,16 @@
 #
 #   export STREAMPERF_HTTP_TOKEN=$(openssl rand -hex 16)
 #   docker compose -f deploy/compose.yaml up --build
+#
+# On a Slurm login node, add `--profile slurm` and set SLURM_IMAGE to a base image with your Slurm's commands.
 name: streamperf
 
 x-role: &role
-  build:
+  build: &build
     context: ..
     dockerfile: deploy/Dockerfile
+    args:
+      BASE: ${BASE_IMAGE:-docker.io/library/python:3.13-slim}
   init: true
   read_only: true
   tmpfs: [/tmp]
@@ -47,7 +51,7 @@ services:
       KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: "1"
       KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: "1"
     healthcheck:
-      test: [CMD, /opt/kafka/bin/kafka-broker-api-versions.sh, --bootstrap-server, "kafka:19092"]
+      test: [CMD, /opt/kafka/bin/kafka-cluster.sh, cluster-id, --bootstrap-server, "kafka:19092"]
       interval: 30s
       timeout: 20s
       start_period: 60s
@@ -71,6 +75,21 @@ services:
     environment:
       <<: *settings
       STREAMPERF_HTTP_TOKEN: ${STREAMPERF_HTTP_TOKEN:?choose a token for the web page}
+
+  slurm:
+    <<: *role
+    profiles: [slurm]
+    build:
+      <<: *build
+      args:
+        BASE: ${SLURM_IMAGE:-slurm-client}
+    command: [collect, slurm, --health, "8080"]
+    # Slurm's commands take users' names from this machine. With SSSD, mount /var/lib/sss/pipes too.
+    volumes:
+      - /etc/slurm:/etc/slurm:ro
+      - /run/munge:/run/munge:ro
+      - /etc/passwd:/etc/passwd:ro
+      - /etc/group:/etc/group:ro
 
 volumes:
   kafka:

@@ -9,6 +9,7 @@ kind: Kustomization
 resources:
   - workers.yaml
   - sink.yaml
+  # - collector.yaml  # for Slurm; read its head first
 images:
   - name: streamperf
     newName: registry.example.org/streamperf

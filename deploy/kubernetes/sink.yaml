@@ -5,6 +5,8 @@ metadata:
   name: streamperf-sink
 spec:
   replicas: 1
+  # The default policy does not replace a pod that is unready, so a mended sink would never roll out.
+  podManagementPolicy: Parallel
   serviceName: streamperf-web
   selector:
     matchLabels: {app.kubernetes.io/component: sink}
@@ -22,7 +24,6 @@ spec:
         fsGroupChangePolicy: OnRootMismatch
         seccompProfile: {type: RuntimeDefault}
       containers:
-        # No readiness probe: a sink in trouble must not take away the page that shows the trouble.
         - name: sink
           image: streamperf
           args: [sink, --out, /data, --health, "0.0.0.0:8081"]
@@ -91,6 +92,8 @@ kind: Service
 metadata:
   name: streamperf-web
 spec:
+  # The pod is unready while its sink restarts, which is when the page is needed to show why.
+  publishNotReadyAddresses: true
   selector: {app.kubernetes.io/component: sink}
   ports:
     - {name: http, port: 8080, targetPort: http}

@@ -34,11 +34,11 @@ class Admission:
             )
         return replace(settings, http_token=settings.http_token or self._token or secrets.token_hex(16))
 
-    def save(self, settings: Settings, kafka: Mapping[str, str]) -> None:
-        values = {**kafka, "cluster": settings.cluster}
+    def save(self, settings: Settings, given: Mapping[str, object]) -> None:
+        values = {**given, "cluster": settings.cluster}
         if self.private:
             values["http_token"] = settings.http_token
-        # A JSON string is a TOML string.
+        # JSON's strings and booleans are TOML's.
         lines = (f"{name} = {json.dumps(value, ensure_ascii=False)}\n" for name, value in values.items())
         write_file(self._path, _HEADING + "".join(lines), secret=self.private)
 

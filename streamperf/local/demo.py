@@ -2,6 +2,7 @@
 
 import asyncio
 import fcntl
+import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -22,7 +23,7 @@ from streamperf.query.status.report import wait_until_caught_up
 from streamperf.query.tail import tail_counters
 from streamperf.settings import Settings
 from streamperf.sink.database import DATABASE
-from streamperf.sink.files import FILES
+from streamperf.sink.files import FILES, STORE
 
 HISTORY_SECONDS = 3600
 PATIENCE = 180.0
@@ -117,4 +118,5 @@ def _claimed(out: Path) -> Iterator[None]:
             ) from None
         for name in (*FILES, DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm"):
             (out / name).unlink(missing_ok=True)
+        shutil.rmtree(out / STORE, ignore_errors=True)
         yield

@@ -24,10 +24,11 @@ DEPLOY = ROOT / "deploy"
 COMPOSE = yaml.safe_load((DEPLOY / "compose.yaml").read_text())
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
 UNITS = sorted((DEPLOY / "systemd").glob("*.service"))
+INSTANCES = {"streamperf-worker@": "8091", "streamperf-collect@": "slurm"}
 KUSTOMIZATION = yaml.safe_load((DEPLOY / "kubernetes/kustomization.yaml").read_text())
 MANIFESTS = [
     manifest
-    for name in KUSTOMIZATION["resources"]
+    for name in [*KUSTOMIZATION["resources"], "collector.yaml"]
     for manifest in yaml.safe_load_all((DEPLOY / "kubernetes" / name).read_text())
 ]
 PODS = [manifest["spec"]["template"]["spec"] for manifest in MANIFESTS if "template" in manifest["spec"]]
@@ -38,7 +39,7 @@ SERVICES = [service for service in COMPOSE["services"].values() if "build" in se
 def exec_start(unit):
     parser = configparser.ConfigParser(interpolation=None)
     parser.read(unit)
-    return shlex.split(parser["Service"]["ExecStart"].replace("%i", "8091"))[1:]
+    return shlex.split(parser["Service"]["ExecStart"].replace("%i", INSTANCES.get(unit.stem, "")))[1:]
 
 
 def parse(arguments):
@@ -76,7 +77,7 @@ def compose_command():
 )
 def test_each_way_runs_every_role_with_real_options_and_one_folder(command_lines):
     options = {arguments[0]: parse(arguments) for arguments in command_lines}
-    assert sorted(options) == ["serve", "sink", "worker"]
+    assert sorted(options) == ["collect", "serve", "sink", "worker"]
     assert options["sink"]["out"] == options["serve"]["out"] is not None
 
 
@@ -105,6 +106,11 @@ def test_health_checks_ask_where_the_roles_listen():
         ports = {port["name"]: port["containerPort"] for port in container["ports"]}
         probes = [value["httpGet"] for key, value in container.items() if key.endswith("Probe")]
         assert {("0.0.0.0", ports[probe["port"]]) for probe in probes} == {listens_on(container["args"])}
+
+
+def test_the_page_stays_in_its_service_while_the_sink_fails():
+    [service] = [manifest["spec"] for manifest in MANIFESTS if manifest["kind"] == "Service"]
+    assert service["publishNotReadyAddresses"]
 
 
 def test_nothing_runs_as_root():
@@ -145,8 +151,8 @@ def test_kustomize_gives_each_container_the_image_and_the_settings():
     kubectl = tool("kubectl")
     built = list(yaml.safe_load_all(subprocess.check_output([kubectl, "kustomize", DEPLOY / "kubernetes"])))
     [config] = [manifest["metadata"]["name"] for manifest in built if manifest["kind"] == "ConfigMap"]
-    assert json.dumps(built).count(f'"configMapRef": {{"name": "{config}"}}') == len(CONTAINERS)
-    assert json.dumps(built).count(KUSTOMIZATION["images"][0]["newName"]) == len(CONTAINERS)
+    assert json.dumps(built).count(f'"configMapRef": {{"name": "{config}"}}') == 3
+    assert json.dumps(built).count(KUSTOMIZATION["images"][0]["newName"]) == 3
 
 
 def test_systemd_has_no_complaint_about_the_units(tmp_path):

@@ -92,7 +92,8 @@ def command(
         until_stopped(),
         Stack(admission.guard(settings), kafka, folder, http_port, health_ports=health) as stack,
     ):
-        admission.save(stack.settings, kafka.client_settings())
+        collected = {"collected": True, "collected_source": source or ""} if schedulers else {}
+        admission.save(stack.settings, {**kafka.client_settings(), **collected})
         click.echo(_welcome(stack.settings, folder, stack.url, admission.private, bool(schedulers)), err=True)
         for scheduler in dict.fromkeys(schedulers):
             stack.add("collect", scheduler, *collecting)
