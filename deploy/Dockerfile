@@ -1,6 +1,6 @@
 # Build from the project's root:  docker build -f deploy/Dockerfile -t streamperf .
 # BASE is any image with Python 3.11 or later. A collector's must also have your scheduler's commands.
-ARG BASE=docker.io/library/python:3.13-slim
+ARG BASE=python:3.13-slim
 
 FROM $BASE AS build
 WORKDIR /source

@@ -11,7 +11,7 @@ x-role: &role
     context: ..
     dockerfile: deploy/Dockerfile
     args:
-      BASE: ${BASE_IMAGE:-docker.io/library/python:3.13-slim}
+      BASE: ${BASE_IMAGE:-python:3.13-slim}
   init: true
   read_only: true
   tmpfs: [/tmp]
