@@ -113,10 +113,6 @@ class ArchiveIndex:
         places = {place for page in self._pages for (place,) in _PLACE.iter_unpack(page)}
         return set(map(int.from_bytes, places))
 
-    def starts_late(self) -> bool:
-        """Whether version 1 of the state, which this must have been read from, had forgotten its first jobs."""
-        return bool(self._tail) and self._tail[0] > 0
-
     def offsets(self, job_id: str) -> list[int]:
         """The packs that may hold the job, in order. The last that does has its present state."""
         digest = xxh32_digest(job_id.encode())

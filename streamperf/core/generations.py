@@ -5,16 +5,22 @@ from collections.abc import Iterable
 
 from streamperf.core import bounds
 from streamperf.core.derive import delete_rows
-from streamperf.core.facts import incumbent_of
+from streamperf.core.facts import file_event, incumbent_of
 from streamperf.core.jobs import Jobs
 from streamperf.core.jobstore import everything
 from streamperf.core.keys import earlier_job_key
 from streamperf.core.outputs import Outputs
 from streamperf.core.state import RULES, Job
 from streamperf.core.steps import CounterSteps
+from streamperf.model.codec import encode_msgpack
 from streamperf.model.events import JobEvent, JobRetract
 from streamperf.model.intake import Refusal
 from streamperf.model.limits import MAX_ATTEMPT_SECONDS, MAX_REPEATED
+
+
+def forgotten_job(job_id: str, horizon: float) -> Job:
+    """What stands for a job whose facts are gone: an empty successor, which takes only events after `horizon`."""
+    return Job(id=job_id, rules=RULES, sealed=True, earlier=(horizon,), generation=1, forgot_first=True)
 
 
 class Generations:
@@ -36,7 +42,15 @@ class Generations:
                 keys.add(earlier_job_key(event.job, generation))
         return [key for key in keys if key not in self._jobs.store]
 
-    def job_for(self, latest: Job, event: JobEvent) -> Job:
+    def file(self, latest: Job, event: JobEvent) -> Refusal | None:
+        if type(event) is JobRetract:
+            return self._retract(latest, event)
+        if latest.forgot_first and event.time <= latest.earlier[0]:
+            reason = "the job was billed before the upgrade and its events are gone; to change it, retract it"
+            return Refusal("conflict", reason, encode_msgpack(event))
+        return file_event(self._job_for(latest, event), event, self._jobs.news)
+
+    def _job_for(self, latest: Job, event: JobEvent) -> Job:
         """The job that an event is for, given the latest with its id. What is `missing` must have been revived."""
         if latest.earlier and event.time <= latest.earlier[-1]:
             return self._jobs.store.get(earlier_job_key(latest.id, bisect_left(latest.earlier, event.time)))
@@ -51,12 +65,13 @@ class Generations:
         latest.horizon = event.time + self._remember
         return latest
 
-    def retract(self, latest: Job, event: JobRetract) -> Refusal | None:
+    def _retract(self, latest: Job, event: JobRetract) -> Refusal | None:
         if event.time in latest.retractions:
             return None
         if refusal := bounds.too_repeated(len(latest.retractions), "a job", "retractions", event):
             return refusal
-        earlier = [self._jobs.store.get(earlier_job_key(latest.id, n)) for n in range(len(latest.earlier))]
+        kept = range(latest.forgot_first, len(latest.earlier))
+        earlier = [self._jobs.store.get(earlier_job_key(latest.id, n)) for n in kept]
         self._outputs.retract([*earlier, latest])
         for job in (*earlier, latest):
             self._steps.count_job(job, -1)
@@ -80,8 +95,9 @@ class Generations:
             earlier=(*job.earlier, job.horizon),
             generation=job.generation + 1,
             retractions=job.retractions,
+            forgot_first=job.forgot_first,
         )
-        job.alias, job.earlier, job.retractions = alias, (), ()
+        job.alias, job.earlier, job.retractions, job.forgot_first = alias, (), (), False
         jobs.adopt(job, everything(job))
         jobs.adopt(successor, {})
         return successor

@@ -79,7 +79,7 @@ class Partition:
                 reused[position] = event
                 continue
             if event.time > job.horizon or type(event) is JobRetract:
-                refusal = self._file(job, event)
+                refusal = self._generations.file(job, event)
             else:
                 refusal = file_event(job, event, news)
             if refusal is not None:
@@ -87,7 +87,7 @@ class Partition:
 
         yield from self._revive(self._generations.missing(reused.values()))
         for position, job_event in reused.items():
-            if refusal := self._file(store.get(job_event.job), job_event):
+            if refusal := self._generations.file(store.get(job_event.job), job_event):
                 self.reject(report(refusal, position))
 
         while missing := self._fleet.missing(of_fleet.values()):
@@ -103,11 +103,6 @@ class Partition:
             yield (lookup := Lookup(keys))
             for archived in lookup.found.values():
                 self._jobs.revive(archived)
-
-    def _file(self, latest: Job, event: JobEvent) -> Refusal | None:
-        if type(event) is JobRetract:
-            return self._generations.retract(latest, event)
-        return file_event(self._generations.job_for(latest, event), event, self._jobs.news)
 
     def unknown_jobs(self, events: Sequence[Event]) -> list[str]:
         """The jobs that these events name and that are not held."""

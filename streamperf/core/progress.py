@@ -41,6 +41,8 @@ class Progress(msgspec.Struct, kw_only=True):
     losses: dict[str, Loss] = {}
     # Whether version 1 had forgotten sealed jobs before the upgrade.
     forgot: bool = False
+    # Set from the upgrade until the archive has a mark for each of those.
+    may_have_forgotten: bool = False
 
 
 def read_progress(entries: Mapping[bytes, bytes], partitions: int) -> Progress:

@@ -206,6 +206,8 @@ class Job(Parent):
     retractions: tuple[float, ...] = ()
     # By kind: how many alerts it has had since it was last quiet, and when the last one came.
     alerts: dict[str, tuple[int, float]] | None = None
+    # Whether the first job with this id is one that release 05851cc forgot. Only its time in `earlier` is known.
+    forgot_first: bool = False
 
 
 # The workunits of one job that have news, by task and rank.

@@ -24,6 +24,7 @@ from streamperf.engine.caution import Caution
 from streamperf.engine.chunks import chunks
 from streamperf.engine.presence import FUTURE
 from streamperf.engine.reading_clock import ReadingClock
+from streamperf.engine.recalling import marks_of_forgotten
 from streamperf.engine.shard import Shard
 from streamperf.errors import StreamperfError
 from streamperf.kafka import pieces
@@ -40,6 +41,7 @@ from streamperf.model.packing import pack_events
 from streamperf.model.records import Rejected
 from streamperf.model.rejects import rejected
 from streamperf.state.audit import DamagedBooks, audit, audit_journal, has_lost_journal
+from streamperf.state.books import reopened_jobs
 from streamperf.state.notes import PartitionNote
 
 # A batch that leaves this many events is checkpointed at once, while they are in the processor's cache.
@@ -67,8 +69,8 @@ class JoinShard(Shard):
         await self._audit(entries, index)
         if progress.v < STATE_VERSION:
             progress.v = STATE_VERSION
-            old_enough = progress.clock.reading > settings.remember and self.extents["archive"].end > 0
-            progress.forgot = index.starts_late() or old_enough
+            packs = index.offset_range()
+            progress.may_have_forgotten = (packs.start if packs else self.extents["archive"].end) > 0
         lost_journal = has_lost_journal(progress, self.extents["journal"])
         adopt_topics(settings, progress, self.extents, self._resources.presence.now())
         self.offsets |= progress.offsets
@@ -94,6 +96,20 @@ class JoinShard(Shard):
             if lost_journal:  # a broken chain tells a sink at once, even one that starts from nothing
                 progress.mark = _new_mark()
                 await self._write_journal(JournalEntry())
+            await self._write_state(self._state_records({}))
+        if progress.may_have_forgotten:
+            await self._recall(reopened_jobs(entries))
+
+    async def _recall(self, held: set[str]) -> None:
+        on_progress = self._resources.on_progress
+        async for marks in marks_of_forgotten(self._settings, self.number, held, self._archive, on_progress):
+            async with self.writer.transaction(self._noted_offsets()):
+                changes: Changes = {}
+                self._progress.forgot |= bool(marks)
+                await self._archive.write(self.writer, marks, changes)
+                await self._write_state(self._state_records(changes))
+        self._progress.may_have_forgotten = False
+        async with self.writer.transaction(self._noted_offsets()):
             await self._write_state(self._state_records({}))
 
     async def _audit(self, entries: Mapping[bytes, bytes], index: ArchiveIndex) -> None:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from streamperf.core.state import Job
 from streamperf.errors import StreamperfError
 from streamperf.query.cluster import LiveCluster
 from streamperf.query.job_detail import JobDetail, Workunit, detail_of_job, detail_of_sealed
@@ -94,7 +95,7 @@ async def _is_superseded(sources: Sources, job_id: str, serial: int) -> bool:
 
 async def job_by_id(sources: Sources, job_id: str) -> JobDetail | None:
     def look(cluster: LiveCluster) -> JobDetail | ArchivePlace | None:
-        if (job := cluster.state.job(job_id)) is None:
+        if (job := cluster.state.job(job_id)) is None or _only_in_folder(job):
             return cluster.state.archive_place(job_id)
         if not job.events:
             return None
@@ -106,9 +107,14 @@ async def job_by_id(sources: Sources, job_id: str) -> JobDetail | None:
         if not isinstance(found := await sources.ask_cluster(look), ArchivePlace):
             return found
         fetching = archived_job(sources.settings, found)
-        if job := await asyncio.wait_for(fetching, ARCHIVE_PATIENCE if sources.folder else None):
+        job = await asyncio.wait_for(fetching, ARCHIVE_PATIENCE if sources.folder else None)
+        if job and not _only_in_folder(job):
             return await asyncio.to_thread(detail_of_job, job) if job.events else None
     return await _sealed(sources, job_id, None)
+
+
+def _only_in_folder(job: Job) -> bool:
+    return job.forgot_first and not job.events
 
 
 async def _sealed(sources: Sources, job_id: str, serial: int | None) -> JobDetail | None:

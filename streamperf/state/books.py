@@ -49,6 +49,9 @@ class Snapshot:
         self.forgot = self.progress.forgot
         self._books = books
 
+    def is_upgrading(self) -> bool:
+        return self.journal_offset < 0 or self.progress.may_have_forgotten
+
     async def restate(self) -> AsyncIterator[JournalEntry]:
         """Entries that add up to the whole journal before `journal_offset`, rejects aside."""
         encode = ENCODERS[self._books.settings.encoding]
@@ -107,7 +110,7 @@ class Books:
 
     async def snapshot(self, partition: int, upgraded: bool = False) -> Snapshot:
         """Raises DamagedBooks. With `upgraded`, it waits until a worker has tied the state to the present journal."""
-        while (snapshot := await self._audited(partition)).journal_offset < 0 and upgraded:
+        while (snapshot := await self._audited(partition)).is_upgrading() and upgraded:
             await asyncio.sleep(1)
         return snapshot
 

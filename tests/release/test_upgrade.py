@@ -206,6 +206,31 @@ def test_the_counters_go_on_as_in_new_books(upgrade):
     assert (upgrade.present["work"]["queued"], upgrade.present["cores"]["online"]) == (0, 64)
 
 
+def test_jobs_that_the_release_had_forgotten_are_not_billed_again(release, settings, tmp_path):
+    settings = replace(settings, grace=0.3, job_idle=0.3, session_timeout=6.0, partitions=1)
+    old = Site(replace(settings, remember=1.0), tmp_path, {"PYTHONPATH": str(release)})
+    new = Site(replace(settings, remember=600.0), tmp_path, {})
+
+    def whole(job, start=0):
+        end = start + 100
+        return [checkout(job, start), event("work.deliver", job, end), event("job.end", job, end, events=3)]
+
+    with old.running():
+        old.publish(whole("repeated") + whole("reused") + whole("retracted"))
+        old.settle("repeated", "reused", "retracted")
+        time.sleep(3 * old.settings.remember)
+        old.publish(whole("last"))
+        old.settle("last")
+    with new.running():
+        new.publish([*whole("repeated"), *whole("reused"), *whole("reused", 2000)])
+        new.publish([event("job.retract", "retracted", 0), *whole("new")])
+        new.settle("new")
+        assert json.loads(new.run("job", "repeated", "--out", new.out, "--json"))
+    billed = {owner: amount for (owner, unit), amount in new.bill().items() if unit == "core-seconds"}
+    assert billed == {"repeated": 400, "reused": 800, "last": 400, "new": 400}
+    assert (tmp_path / "rejected.jsonl").read_text().count("billed before the upgrade") >= 6
+
+
 def test_every_key_column_and_metric_that_a_program_could_read_is_still_there(upgrade):
     assert len(upgrade.old_outputs) > 200
     assert sorted(upgrade.old_outputs - upgrade.new_outputs) == []
