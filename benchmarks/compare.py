@@ -15,13 +15,15 @@ import msgspec
 import platformdirs
 
 from benchmarks import harness
+from benchmarks.sink import drain_journal
 from benchmarks.workload import events_per_job, job_events, whole_jobs
 from streamperf.settings import Settings
 
 PEERS = Path(__file__).with_name("peers")
 CACHE = platformdirs.user_cache_path("streamperf") / "benchmarks"
 # `single` is batched too, but has a workload of its own: jobs of one workunit that arrive whole.
-OURS = ("plain", "batched", "single")
+# `sink` times a sink on the journal that a batched worker has left.
+OURS = ("plain", "batched", "single", "sink")
 CONTENDERS = (*OURS, "faust", "quix", "kafka_streams", "floor")
 WIDTH = 10
 
@@ -87,7 +89,7 @@ async def measure(
     """Events per CPU-second and per second."""
     plain, jobs, width = workload
     settings, total = harness.new_cluster(broker), jobs * events_per_job(width)
-    records = harness.batched(plain) if name in ("batched", "single") else plain
+    records = harness.batched(plain) if name in ("batched", "single", "sink") else plain
     ours = command is harness.WORKER
     await harness.preload(settings, records)
     with tempfile.TemporaryDirectory() as folder:
@@ -104,6 +106,9 @@ async def measure(
             timing = await harness.time_until_committed(
                 settings, processes, ends, float("inf") if ours else limit
             )
+    if name == "sink":
+        cpu, wall = await drain_journal(settings, jobs * WIDTH)
+        return total / cpu, total / wall
     offsets = harness.lengths(plain) if ours else timing.offsets
     if name != "floor":
         await check_join(settings, plain, offsets)
@@ -142,4 +147,7 @@ def main(events: int, runs: int, limit: float, only: tuple[str, ...], broker: st
     for name, rates in results.items():
         medians[name], per_second = (round(statistics.median(column)) for column in zip(*rates, strict=True))
         print(f"{name:14}{medians[name]:16,}{per_second:12,}")
+    if "sink" in results:
+        # It may use two cores, so its figure is by the clock.
+        medians["sink"] = round(statistics.median(per_second for _, per_second in results["sink"]))
     print(json.dumps(medians))

@@ -85,7 +85,9 @@ async def preload(settings: Settings, records: Input, topic: str = "events") -> 
 
 
 @contextmanager
-def working(settings: Settings, command: Sequence[str], count: int = 1) -> Iterator[list[psutil.Process]]:
+def working(
+    settings: Settings, command: Sequence[str], count: int = 1, once_said: str = "working"
+) -> Iterator[list[psutil.Process]]:
     """Start processes, and return once each has said that it is working."""
     with ExitStack() as stack:
         log = stack.enter_context(tempfile.NamedTemporaryFile("r"))
@@ -95,7 +97,7 @@ def working(settings: Settings, command: Sequence[str], count: int = 1) -> Itera
         for child in children:
             stack.callback(child.stop, 10)
         said = ""
-        while (said := said + log.read()).count("working") < count:
+        while (said := said + log.read()).count(once_said) < count:
             if any(child.poll() is not None for child in children):
                 raise RuntimeError(f"{command} ended:\n{said}")
             time.sleep(0.005)

@@ -41,7 +41,7 @@ class Anonymiser:
         number = self._number("job", record.job)
         resources = {
             name if name in _PLAIN_WORDS else self._name("resource", name): amount
-            for name, amount in (record.resources or {}).items()
+            for name, amount in sorted((record.resources or {}).items())
         }
         return replace(
             record,
@@ -60,7 +60,7 @@ class Anonymiser:
         kept |= {key: self._name(_NAMES[key], str(value)) for key, value in attrs.items() if key in _NAMES}
         if attrs.get("arid"):
             kept["arid"] = self._number("arid", str(attrs["arid"]))
-        for key, value in attrs.get("gwf", {}).items():
+        for key, value in sorted(attrs.get("gwf", {}).items()):
             if not isinstance(value, str) or value in _PLAIN_WORDS:
                 kept.setdefault("gwf", {})[key] = value
             elif key in _GWF_NAMES:

@@ -4,10 +4,13 @@ The result depends on the set of records alone: not on their order, their revisi
 """
 
 import sqlite3
+import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
+
+import polars as pl
 
 from streamperf.errors import StreamperfError
 from streamperf.export import table
@@ -16,9 +19,10 @@ from streamperf.formats.writers import accounting, gwf, swf
 from streamperf.formats.writers.columns import AttemptColumns
 from streamperf.sink import database
 from streamperf.sink.reader import FolderReader
-from streamperf.sink.store.ordered import OrderedAttempts
+from streamperf.sink.store.ordered import BATCH_ROWS, OrderedAttempts, ranges_of
 
 _LINE_ORDER = ("submission_time", "job_number", "task_number", "start_time")
+_LINE_GROUP = 5000
 
 
 class Selection(NamedTuple):
@@ -31,7 +35,6 @@ class Selection(NamedTuple):
 
 class Export:
     def __init__(self, scratch: sqlite3.Connection, books: FolderReader, selection: Selection) -> None:
-        self._scratch = scratch
         self._anonymiser = Anonymiser(scratch) if selection.anonymise else None
         self._attempts = OrderedAttempts(books.attempt_table, selection.since, selection.until)
         self._cores = books.most_cores()
@@ -45,7 +48,9 @@ class Export:
             case "gwf":
                 self._write_gwf(file)
             case "swf":
-                file.writelines(swf.swf_file(self._batches, self._cores()))
+                # It reads them twice.
+                batches = list(self._batches()).copy if self.size <= BATCH_ROWS else self._batches
+                file.writelines(swf.swf_file(batches, self._cores()))
             case "csv":
                 table.write_csv(self._batches(), file)
             case "parquet":
@@ -68,17 +73,23 @@ class Export:
 
     def _write_accounting(self, file: BinaryIO) -> None:
         """Sorted by what the lines say, because that is all that an import of them keeps."""
-        self._scratch.execute(f"CREATE TABLE lines ({', '.join(_LINE_ORDER)}, line)")
-        for columns in self._batches():
-            fields = accounting.accounting_fields(columns).filter(columns["attempt"].is_not_null())
-            keys = (fields[name].to_list() for name in _LINE_ORDER)
-            lines = accounting.as_lines(fields).splitlines(keepends=True)
-            self._scratch.executemany(
-                "INSERT INTO lines VALUES (?, ?, ?, ?, ?)", zip(*keys, lines, strict=True)
-            )
         file.write(accounting.HEADER.encode())
-        ordered = self._scratch.execute(f"SELECT line FROM lines ORDER BY {', '.join(_LINE_ORDER)}, line")
-        file.writelines(line for (line,) in ordered)
+        if not self.size:
+            return
+        with tempfile.TemporaryDirectory(prefix="streamperf-export-") as folder:
+            parts: list[Path] = []
+            for columns in self._batches():
+                parts.append(Path(folder, str(len(parts))))
+                _keyed_lines(columns).write_parquet(parts[-1], compression="lz4", row_group_size=_LINE_GROUP)
+            lines = pl.scan_parquet(parts, glob=False, hive_partitioning=False)
+            for within in ranges_of(lines, _LINE_ORDER[0])[1]:
+                file.writelines(lines.filter(within).sort(*_LINE_ORDER, "line").collect()["line"].to_list())
+
+
+def _keyed_lines(columns: AttemptColumns) -> pl.DataFrame:
+    fields = accounting.accounting_fields(columns).filter(columns["attempt"].is_not_null())
+    lines = pl.Series("line", accounting.as_lines(fields).splitlines(keepends=True), pl.Binary)
+    return fields.select(*_LINE_ORDER, lines).sort(_LINE_ORDER[0])
 
 
 @contextmanager
@@ -98,5 +109,5 @@ def _scratch_explained() -> Iterator[None]:
         yield
     except sqlite3.OperationalError as error:
         raise StreamperfError(
-            f"cannot sort the export: {error}. Set TMPDIR to a folder with twice the room that the export takes."
+            f"cannot keep the export's names: {error}. Set TMPDIR to a folder with more room."
         ) from None

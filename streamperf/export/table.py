@@ -26,6 +26,7 @@ from streamperf.formats.writers.columns import (
     texts_of,
     used,
 )
+from streamperf.model.codec import encode_json
 
 _TEXT_ATTRS = (
     *("job_number", "name", "group", "project", "department"),
@@ -73,7 +74,7 @@ COLUMNS = {
 }
 _COLUMNS = Selection(COLUMNS)
 _ROW_GROUP = 50_000
-_encode = msgspec.json.Encoder(order="deterministic").encode
+_encode_sorted = msgspec.json.Encoder(order="deterministic").encode
 
 
 def write_csv(batches: Iterable[AttemptColumns], file: BinaryIO) -> None:
@@ -119,7 +120,7 @@ def _rows(columns: AttemptColumns) -> pl.DataFrame:
 
 
 def _json(value: Any) -> str:
-    return _encode(value).decode()
+    return (encode_json if type(value) is tuple else _encode_sorted)(value).decode()
 
 
 def _cell(texts: pl.Series) -> pl.Series:

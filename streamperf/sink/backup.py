@@ -10,8 +10,8 @@ from typing import BinaryIO
 
 from streamperf.errors import StreamperfError
 from streamperf.sink import database, files
-from streamperf.sink.database import DATABASE
-from streamperf.sink.store.segments import files_in_use
+from streamperf.sink.database import DATABASE, Damaged
+from streamperf.sink.store.segments import files_in_use, has_rotted
 
 _CHUNK_BYTES = 2**20
 
@@ -40,7 +40,8 @@ def back_up(folder: Path, target: Path) -> None:
             _copy_start(source, partial / name, sizes[name])
         for path in in_store:
             (partial / files.STORE).mkdir(exist_ok=True)
-            shutil.copy(path, partial / files.STORE)
+            if has_rotted(Path(shutil.copy(path, partial / files.STORE))):
+                raise Damaged(folder, f"{files.STORE}/{path.name} is not as the sink wrote it")
         with database.explained(target), closing(sqlite3.connect(partial / DATABASE)) as copy:
             db.backup(copy)
             # One file, which can be read where nothing can be written.

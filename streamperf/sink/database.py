@@ -76,6 +76,7 @@ class FolderState(msgspec.Struct, kw_only=True):
     diverged: set[int] = set()
     forgotten: bool = False
     altered: list[str] = []
+    rotten: list[str] = []
 
 
 class NoSinkFolder(StreamperfError):

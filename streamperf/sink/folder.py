@@ -7,6 +7,7 @@ unstaged. Whatever interrupts that, the next commit first finishes the staged te
 import errno
 import logging
 import os
+import random
 import shutil
 import sqlite3
 import time
@@ -34,6 +35,7 @@ OpenFiles = Mapping[str, FileIO]
 # A batch passes through SQLite's log and its database on the way to the files, and takes room in each.
 _ROOM_PER_BYTE = 3
 _SWEEP_SECONDS = 60.0
+_FILES_A_SWEEP = 3
 _SPARE_ROOM = 256 * 1024
 
 
@@ -94,8 +96,18 @@ class Folder:
                     self._finish(opened, self._stage(opened, batch, offsets, marks or {}))
             if time.monotonic() - self._swept > _SWEEP_SECONDS:
                 self._swept = time.monotonic()
-                segments.files_in_use(self.db, self.path)
-                segments.sweep(self.db, self.path)
+                self._look_after_store(state)
+
+    def _look_after_store(self, state: FolderState) -> None:
+        paths = segments.files_in_use(self.db, self.path)
+        segments.sweep(self.db, self.path)
+        checked = {
+            *random.sample(paths, min(len(paths), _FILES_A_SWEEP)),
+            *(p for p in paths if p.name in state.rotten),
+        }
+        if (rotten := sorted(path.name for path in checked if segments.has_rotted(path))) != state.rotten:
+            with database.transaction(self.db) as state:
+                state.rotten = rotten
 
     def reserve_commit(self) -> bool:
         """Whether the next commit can start at once. If so, no backup or rotation can get in before it."""

@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 
 from streamperf.sink.database import FolderState, rebuild_advice
+from streamperf.sink.files import STORE
 from streamperf.sink.progress import Problem
 
 
@@ -24,6 +25,11 @@ def problems_of(state: FolderState, folder: Path, with_files: bool = True) -> li
         )
         advice = "Restore a backup. Or import those jobs again, and start the sink once with --accept-gaps."
         found.append(Problem("jobs_forgotten", message, advice))
+    if state.rotten:
+        message = f"{STORE}/{state.rotten[0]} is not as the sink wrote it, so these books may be wrong"
+        found.append(
+            Problem("store_damaged", message, f"Copy that file from a backup. Or: {rebuild_advice(folder)}")
+        )
     if with_files and state.altered:
         message = (
             f"{' and '.join(state.altered)} changed behind the sink's back, so lines may be missing or double"

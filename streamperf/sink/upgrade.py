@@ -15,10 +15,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import polars as pl
 
-from streamperf.model.codec import decode_record
-from streamperf.model.records import AttemptRecord, JobPerf
+from streamperf.model.codec import decode_record, encode_msgpack
+from streamperf.model.records import AttemptRecord, JobPerf, WorkPerf
 from streamperf.sink import database, files
 from streamperf.sink.database import FOLDER_VERSION, FolderState
 from streamperf.sink.store.attempts import ATTEMPTS
@@ -122,22 +123,71 @@ class _Progress:
             log.warning("%s: %s of %s records", self._doing, f"{self._done:,}", f"{self._total:,}")
 
 
+class _Stages:
+    """Version 1 had stage times and file sizes only in a WorkPerf, which speaks of its workunit's last attempt."""
+
+    def __init__(self) -> None:
+        self._db = sqlite3.connect("")
+        self._db.execute(
+            "CREATE TABLE stages (work, deliver, perf, PRIMARY KEY (work, deliver)) WITHOUT ROWID"
+        )
+
+    def close(self) -> None:
+        self._db.close()
+
+    def note(self, perfs: list[JobPerf]) -> None:
+        self._db.executemany(
+            "REPLACE INTO stages VALUES (?, ?, ?)",
+            (
+                (key, work.deliver, encode_msgpack(work))
+                for perf in perfs
+                for key, work in perf.work_stats.items()
+                if work.runtime != work.clientresp
+                or any(
+                    (
+                        work.time_data_in,
+                        work.time_data_out,
+                        work.size_predata,
+                        work.size_infile,
+                        work.out_infile,
+                    )
+                )
+            ),
+        )
+
+    def added_to(self, attempt: StoredAttempt) -> StoredAttempt:
+        record = attempt.record
+        key = (f"{record.job}_{record.task}_{record.rank}", record.deliver)
+        query = "SELECT perf FROM stages WHERE work = ? AND deliver = ?"
+        for (data,) in self._db.execute(query, key) if self._db.total_changes else ():
+            work = msgspec.msgpack.decode(data, type=WorkPerf)
+            if work.checkout == (record.checkout or 0):
+                record.time_data_in, record.time_data_out = work.time_data_in, work.time_data_out
+                record.runtime, record.size_predata = work.runtime, work.size_predata
+                record.size_infile, record.size_outfile = work.size_infile, work.out_infile
+                attempt.data = encode_msgpack(record)
+        return attempt
+
+
 def _convert(
     old: sqlite3.Connection, new: sqlite3.Connection, folder: Path, state: FolderState, progress: _Progress
 ) -> None:
     attempts, jobs, minutes = (Table(new, folder, layout) for layout in (ATTEMPTS, JOBS, MINUTES))
-    for rows in _chunks(
-        old.execute("SELECT record, serial, withdrawn, written FROM attempts ORDER BY serial")
-    ):
-        records = decode_all([row[0] for row in rows], AttemptRecord)
-        attempts.add(
-            attempt_table_rows([_attempt(record, *row) for record, row in zip(records, rows, strict=True)])
-        )
-        progress.advance(len(rows))
-    for rows in _chunks(old.execute("SELECT perf, serial, last_attempt FROM jobs JOIN perfs USING (serial)")):
-        encoded, serials, last_attempts = zip(*rows, strict=True)
-        jobs.add(job_rows(decode_all(encoded, JobPerf), encoded, serials, last_attempts))
-        progress.advance(len(rows))
+    with closing(_Stages()) as stages:
+        for rows in _chunks(
+            old.execute("SELECT perf, serial, last_attempt FROM jobs JOIN perfs USING (serial)")
+        ):
+            encoded, serials, last_attempts = zip(*rows, strict=True)
+            jobs.add(job_rows(perfs := decode_all(encoded, JobPerf), encoded, serials, last_attempts))
+            stages.note(perfs)
+            progress.advance(len(rows))
+        for rows in _chunks(
+            old.execute("SELECT record, serial, withdrawn, written FROM attempts ORDER BY serial")
+        ):
+            records = decode_all([row[0] for row in rows], AttemptRecord)
+            stored = [_attempt(record, *row) for record, row in zip(records, rows, strict=True)]
+            attempts.add(attempt_table_rows(list(map(stages.added_to, stored))))
+            progress.advance(len(rows))
     for rows in _chunks(old.execute("SELECT changes, start FROM history WHERE span = 60")):
         changes = [
             (at, series, *change) for data, at in rows for series, change in decode_changes(data).items()

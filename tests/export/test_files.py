@@ -63,6 +63,28 @@ def test_an_export_depends_on_the_set_of_records_alone(tmp_path, format_name, an
     assert plain == winding
 
 
+@pytest.mark.parametrize("format_name", ["accounting", "gwf", "swf", "csv"])
+def test_an_export_is_the_same_in_whatever_ranges_it_is_sorted(tmp_path, monkeypatch, format_name):
+    rng = random.Random(1)
+    records = [rng.choice([attempt, lost])(f"job{n}", queued=T0 - rng.randrange(9) * 500) for n in range(30)]
+    write(tmp_path, JournalEntry(attempts=records[:20]), JournalEntry(attempts=records[20:]))
+    at_once = export(tmp_path, format_name)
+    monkeypatch.setattr(ordered, "RANGE_ROWS", 10)
+    monkeypatch.setattr(ordered, "BATCH_ROWS", 7)
+    assert export(tmp_path, format_name) == at_once
+
+
+def test_the_table_has_stage_times_sizes_suspensions_and_gpus(tmp_path):
+    stages = {"time_data_in": 3, "time_data_out": 1, "size_infile": (5, 6), "suspended": ((T0 + 6, T0 + 8),)}
+    attrs = {"qos": "high", "billing": 4, "gpu_type": "a100"}
+    folder_of(tmp_path, attempt(resources={"gpu": 2}, attrs=attrs, **stages), lost("b", queued=T0 + 9))
+    names = ["wait", "runtime", "time_data_in", "size_infile", "suspended_seconds", "gpus", *attrs]
+    assert [[row[name] for name in names] for row in table(tmp_path)] == [
+        ["5", "6", "3", "[5,6]", "2", "2.0", "high", "4", "a100"],
+        [""] * 9,
+    ]
+
+
 def test_rows_are_in_order_of_submit_time_within_the_range(tmp_path):
     folder_of(tmp_path, *(attempt(f"job{-n}", queued=T0 - n) for n in (2, 0, 4, 1, 3)))
     within = {"since": T0 - 3, "until": T0}

@@ -109,3 +109,16 @@ def test_a_damaged_segment_is_named_with_the_way_to_mend_it(tmp_path, damage):
         FolderReader(tmp_path) as books,
     ):
         books.attempt_frame().collect()
+
+
+def test_a_changed_byte_is_found_by_the_sink_and_by_a_backup_until_the_file_is_put_back(tmp_path):
+    file = filed(tmp_path / "out")
+    whole = file.read_bytes()
+    file.write_bytes(whole[:99] + bytes([whole[99] ^ 1]) + whole[100:])
+    with pytest.raises(StreamperfError, match=file.name):
+        back_up(tmp_path / "out", tmp_path / "copy")
+    write(tmp_path / "out")
+    with FolderReader(tmp_path / "out") as books:
+        assert file.name in books.caveat
+    file.write_bytes(whole)
+    assert write(tmp_path / "out").rotten == []

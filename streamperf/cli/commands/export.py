@@ -1,5 +1,6 @@
 """`streamperf export`."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import BinaryIO, cast
@@ -37,6 +38,8 @@ def command(
     file: Path | None,
 ) -> None:
     """Write the latest revision of every attempt, sorted by submit time."""
+    # Records are a great many small objects and no cycles, which the collector would scan again and again.
+    gc.set_threshold(200_000, 10, 100)
     from streamperf.export.files import Selection, open_export
     from streamperf.sink.files import is_the_sinks
 

@@ -39,7 +39,10 @@ class History:
 
     def most_cores(self) -> Callable[[], int]:
         series = [f"cores.{state}" for state in CORE_STATES]
-        rows = self._minutes.scan().filter(pl.col("series").is_in(series))
+        query = f"SELECT start FROM history WHERE span = ? AND ({' OR '.join(['instr(changes, ?)'] * len(series))})"
+        days = self._db.execute(query, (DAY, *map(str.encode, series)))
+        segments = {segment for (day,) in days for segment in self._minutes.between(day, day + DAY)}
+        rows = self._minutes.scan(list(segments)).filter(pl.col("series").is_in(series))
         totals = (
             rows.group_by("minute").agg(pl.sum("net")).sort("minute").select(pl.col("net").cum_sum().max())
         )

@@ -48,12 +48,15 @@ MINUTES = Layout(
 def minute_rows(deltas: Sequence[DeltaRow]) -> pl.DataFrame:
     # Several times as quick as `zip(*deltas)`, and as making 128-bit columns from Python's numbers.
     flat = list(chain.from_iterable(deltas))
-    minutes, net, seconds, micros, entered = (
-        pl.Series(flat[at::6], dtype=pl.Int64) for at in (0, 2, 3, 4, 5)
-    )
+    minutes, net, seconds, micros, entered = (_numbers(flat[at::6]) for at in (0, 2, 3, 4, 5))
     area = pl.select(pl.lit(seconds).cast(pl.Int128) * MICRO + micros).to_series()
     columns = (minutes, pl.Series(flat[1::6], dtype=pl.String), net, area, entered)
     return pl.DataFrame(dict(zip(_SCHEMA, columns, strict=True))).cast(_SCHEMA)
+
+
+def _numbers(values: list[int]) -> pl.Series:
+    numbers = pl.Series(values, dtype=pl.Int64, strict=False)
+    return pl.Series(values, dtype=pl.Int128) if numbers.has_nulls() else numbers
 
 
 def add_minutes(db: sqlite3.Connection, minutes: Table, rows: pl.DataFrame) -> None:

@@ -15,7 +15,7 @@ from streamperf.sink.store.records import decode_all
 from streamperf.sink.store.segments import Table
 
 RANGE_ROWS = 100_000
-BATCH_ROWS = 25_000
+BATCH_ROWS = 50_000
 # Ranges are made of whole steps of so many seconds.
 _STEP = 256
 _canonical = msgspec.msgpack.Encoder(order="deterministic").encode
@@ -33,13 +33,10 @@ class OrderedAttempts:
 
     def __iter__(self) -> Iterator[list[AttemptRecord]]:
         for within in self._ranges:
-            rows = self._rows.filter(within).select("submit", "record").collect(engine="streaming")
+            rows = self._rows.filter(within).select("submit", "record").sort("submit").collect()
             records = decode_all(rows["record"].to_list(), AttemptRecord)
-            keys = list(map(_order, rows["submit"].to_list(), records))
-            if len(set(keys)) < len(keys):
-                keys = [(*key, _content(record)) for key, record in zip(keys, records, strict=True)]
-            records = [records[at] for at in sorted(range(len(keys)), key=keys.__getitem__)]
-            del rows, keys
+            _order_ties(records, rows["submit"])
+            del rows
             for start in range(0, len(records), BATCH_ROWS):
                 yield records[start : start + BATCH_ROWS]
 
@@ -53,6 +50,16 @@ def ranges_of(rows: pl.LazyFrame, column: str) -> tuple[int, list[pl.Expr]]:
     return int(steps["len"].sum()), [
         (time >= low) & (time < high) for low, high in pairwise([*starts, MAX_INT])
     ]
+
+
+def _order_ties(records: list[AttemptRecord], submits: pl.Series) -> None:
+    places = submits.is_duplicated().arg_true().to_list()
+    tied = [records[at] for at in places]
+    keys = list(map(_order, submits.gather(places).to_list(), tied))
+    if len(set(keys)) < len(keys):
+        keys = [(*key, _content(record)) for key, record in zip(keys, tied, strict=True)]
+    for at, source in zip(places, sorted(range(len(keys)), key=keys.__getitem__), strict=True):
+        records[at] = tied[source]
 
 
 def _order(submit: int, record: AttemptRecord) -> tuple[Any, ...]:

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
+from xxhash import xxh3_64_hexdigest
 
 from streamperf.sink.database import Damaged
 from streamperf.sink.files import STORE, sync_path
@@ -162,7 +163,7 @@ class Table:
         layout, buffer = self.layout, io.BytesIO()
         rows.write_parquet(buffer, compression_level=1, row_group_size=_ROW_GROUP, statistics=as_file)
         data = buffer.getvalue()
-        file = f"{layout.name}-{uuid.uuid4().hex}.parquet" if as_file else None
+        file = f"{layout.name}-{uuid.uuid4().hex[:12]}-{xxh3_64_hexdigest(data)}.parquet" if as_file else None
         if file:
             self._store.mkdir(exist_ok=True)
             (self._store / file).write_bytes(data)
@@ -218,6 +219,11 @@ def files_in_use(db: sqlite3.Connection, folder: Path) -> list[Path]:
     """Raises Damaged if one is missing or was cut."""
     named = db.execute("SELECT file, size FROM segments WHERE file NOTNULL")
     return [_intact(folder / STORE / file, size) for file, size in named]
+
+
+def has_rotted(path: Path) -> bool:
+    """Parquet has no checksum, so a file's name ends in one."""
+    return not path.stem.endswith(xxh3_64_hexdigest(path.read_bytes()))
 
 
 def sweep(db: sqlite3.Connection, folder: Path) -> None:

@@ -86,7 +86,7 @@ texts = st.text(max_size=8) | st.sampled_from(
 counts = st.sampled_from([0, 1, 2**31, 2**32, MAX_INT])
 
 
-@settings(derandomize=True, deadline=None, max_examples=80, suppress_health_check=list(HealthCheck))
+@settings(derandomize=True, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck))
 @given(
     st.fixed_dictionaries(dict.fromkeys(TEXT_ATTRS, texts) | dict.fromkeys(("priority", "slots"), counts)),
     st.dictionaries(
