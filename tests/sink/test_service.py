@@ -171,6 +171,24 @@ async def test_what_the_sink_cannot_follow_stops_it_with_the_reason(settings, tm
     assert "Kafka has lost records" in str(await refusal(settings, tmp_path))
 
 
+async def test_a_journal_that_was_restored_is_refused_also_once_it_has_grown_again(settings, tmp_path):
+    def marked(job, follows, mark):
+        return pieces(replace(whole_jobs(job), follows=follows, mark=mark))
+
+    await publish(settings, *marked("a", 0, 1))
+    await drain(settings, tmp_path, {0: 1})
+    # The folder has read one more entry than the restored Kafka has.
+    with Folder(tmp_path) as folder:
+        folder.commit([whole_jobs("lost")], {0: 2}, {0: 2})
+    assert "now ends at 1" in str(await refusal(settings, tmp_path))
+    await publish(settings, *marked("b", 1, 7), *marked("c", 7, 8))
+    assert "streamperf rebuild" in str(await refusal(settings, tmp_path))
+    assert jobs_in(tmp_path) == ["a", "lost"]
+    assert (await finding(settings, "journal_diverged")).severity == "problem"
+    with FolderReader(tmp_path) as books:
+        assert "out of date" in books.caveat
+
+
 async def test_a_cancellation_that_nobody_asked_for_is_only_a_lost_connection(
     settings, tmp_path, monkeypatch
 ):
