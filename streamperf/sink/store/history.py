@@ -54,7 +54,7 @@ def minute_rows(deltas: Sequence[DeltaRow]) -> pl.DataFrame:
     return pl.DataFrame(dict(zip(_SCHEMA, columns, strict=True))).cast(_SCHEMA)
 
 
-def _numbers(values: list[int]) -> pl.Series:
+def _numbers(values: list[object]) -> pl.Series:
     numbers = pl.Series(values, dtype=pl.Int64, strict=False)
     return pl.Series(values, dtype=pl.Int128) if numbers.has_nulls() else numbers
 
