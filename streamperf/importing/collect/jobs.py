@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from streamperf.importing.collect import conclusions
 from streamperf.importing.collect.conclusions import NEWS_BITS, digest_of
-from streamperf.importing.collect.missing import Gone, Missing, Running
+from streamperf.importing.collect.missing import Gone, Missing, Running, began_after
 from streamperf.importing.collect.scheduler import Listing, Unit
 from streamperf.model import events as ev
 
@@ -115,16 +115,19 @@ class OpenJobs:
         corrections: list[ev.Event] = []
         for event in events:
             if isinstance(event, ev.WorkDeliver | ev.WorkRequeue):
+                unit = Unit(event.task, event.rank)
                 if isinstance(event, ev.WorkDeliver):
                     corrections += self.missing.delivered(event)
                 if job := self.listed.get(event.job):
-                    ran = Ran(event.attempt, event.time, isinstance(event, ev.WorkRequeue))
-                    job.note_run(Unit(event.task, event.rank), ran)
+                    is_requeued = isinstance(event, ev.WorkRequeue)
+                    if isinstance(event, ev.WorkDeliver) and _was_seen_requeued(job.ran.get(unit), event):
+                        is_requeued = True
+                        corrections.append(conclusions.requeued(event.job, unit, event.attempt, event.time))
+                    job.note_run(unit, Ran(event.attempt, event.time, is_requeued))
                     if job.waiting:
                         # If it is still pending at the next poll, it was requeued.
                         job.rows = None
                 if isinstance(event, ev.WorkRequeue):
-                    unit = Unit(event.task, event.rank)
                     if job is None or not (unit in job.running or unit in job.waiting):
                         self.missing.requeued(event.job, unit, event.time, now)
             elif isinstance(event, ev.WorkDone):
@@ -167,6 +170,13 @@ def _is_record_of(ran: Ran, run: Running) -> bool:
     return ran.attempt == run.attempt or ran.end > run.start
 
 
+def _was_seen_requeued(ran: Ran | None, deliver: ev.WorkDeliver) -> bool:
+    """Whether this is the record, under another number, of a run that the queue showed going back to pending."""
+    if ran is None or ran.attempt == deliver.attempt:
+        return False
+    return deliver.time > ran.listed_start and not began_after(deliver, ran.end)
+
+
 def _open(job: OpenJob) -> tuple[set[Unit], dict[Unit, tuple[int, bool]]]:
     return set(job.waiting), {unit: (run.attempt, run.is_suspended) for unit, run in job.running.items()}
 
@@ -193,7 +203,7 @@ def _waiting(name: str, job: OpenJob, listing: Listing, now: float) -> Iterator[
         if unit not in waited:
             yield conclusions.queued(name, unit, since)
         if (run := job.running.get(unit)) and not (unit in job.ran and _is_record_of(job.ran[unit], run)):
-            job.note_run(unit, Ran(run.attempt, since if since >= run.start else now, False, run.start))
+            job.note_run(unit, Ran(run.attempt, since if since > run.start else now, False, run.start))
         if (ran := job.ran.get(unit)) and not ran.is_requeued:
             job.ran[unit] = ran._replace(is_requeued=True)
             yield conclusions.requeued(name, unit, ran.attempt, ran.end)

@@ -43,6 +43,12 @@ class Gone(Struct, gc=False):
         ) / 2
 
 
+def began_after(deliver: ev.WorkDeliver, requeue: float) -> bool:
+    """Its end does not tell, since a run may end on its host after the queue has it pending again."""
+    start = deliver.time - (deliver.wallclock or 0) - deliver.suspended
+    return int(deliver.time) > requeue and start >= int(requeue)
+
+
 class Missing:
     def __init__(self, patience: float) -> None:
         self._patience = patience
@@ -68,12 +74,12 @@ class Missing:
     def delivered(self, deliver: ev.WorkDeliver) -> Iterator[ev.Event]:
         """The records have this run. Gives what that proves us wrong in."""
         job, unit = deliver.job, Unit(deliver.task, deliver.rank)
-        if (canceled := self._canceled.get(job, {}).get(unit)) and deliver.time > canceled.after:
+        if (canceled := self._canceled.get(job, {}).get(unit)) and began_after(deliver, canceled.after):
             yield conclusions.not_canceled(deliver)
         if (gone := self._jobs.get(job, {}).get(unit)) is None:
             return
         if (run := gone.run) is None:
-            if deliver.time > gone.after:
+            if began_after(deliver, gone.after):
                 self._forget(job, unit)
         elif deliver.attempt >= run.attempt or deliver.time > run.start:
             self._forget(job, unit)

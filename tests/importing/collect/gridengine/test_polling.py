@@ -90,6 +90,19 @@ def test_a_job_in_the_error_state_after_a_run_stays_queued(grid, record_first):
     assert (grid.books().jobs, [one.wallclock for one in grid.books().attempts]) == ([], [94])
 
 
+@pytest.mark.parametrize("polls_before_record", [0, 1, 2, 7])
+def test_a_job_that_is_rescheduled_and_then_deleted_stays_canceled(grid, polls_before_record):
+    """Its run ends on the host a moment after the queue has it pending again."""
+    grid.jobs = [job(start=T + 10)]
+    grid.start().poll()
+    for polls in range(12):
+        grid.jobs = [job(state="Rq", submit=T + 103)] if polls < 2 else []
+        if polls == polls_before_record:
+            grid.record(T, T + 10, T + 105, failed=25)
+        grid.poll(10)
+    assert (grid.books().statuses, grid.books().wall) == ({"canceled": 1}, 95)
+
+
 def test_a_job_first_seen_after_its_reschedule_was_queued_when_its_first_record_says(grid):
     grid.jobs = [job(state="Rq", submit=T + 95)]
     grid.start().record(T, T + 10, T + 95, failed=25)
