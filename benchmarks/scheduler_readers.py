@@ -1,21 +1,24 @@
 """Events per CPU-second of the readers for Slurm, Grid Engine, PBS, LSF, Nextflow and AWE, on generated logs."""
 
+import gzip
 import json
 import random
 import time
 import uuid
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from streamperf.formats import awe, lsf, nextflow, pbs, sge
 from streamperf.formats.reading import CheckedRow, Format, ReadOptions, Row
-from streamperf.formats.slurm import sacct
+from streamperf.formats.slurm import sacct, sacct_json
 from streamperf.formats.slurm.jobcomp import message_events
 from streamperf.formats.slurm.sacct.schema import COLUMNS
 from streamperf.importing.checking import check_events
 
 JOBS = 20_000
+REAL_JSON = Path(__file__).parents[1] / "tests/formats/slurm/samples/end-sacct.json.gz"
 
 
 def lives() -> Iterator[tuple[int, int, int, int]]:
@@ -45,6 +48,29 @@ def sacct_dump(steps: tuple[str, ...]) -> Iterator[str]:
                 f"cpu={took},energy=0,fs/disk={end % 77_777},mem={rss},pages=0,vmem={size}|energy=0,fs/disk=9"
             )
             yield f"{number}.{step}|{number}.{step}|hpc|||lab|||{run}|||{cpu}|{rss}|{size}|{used}||{step}"
+
+
+def json_dump() -> Iterator[str]:
+    """A real job of Slurm 22.05 with its step twice over, under other numbers and times."""
+    job = json.loads(gzip.decompress(REAL_JSON.read_bytes()))["jobs"][0]
+    times = {
+        "submission": "@submit",
+        "eligible": "@submit",
+        "start": "@start",
+        "end": "@end",
+        "elapsed": "@took",
+    }
+    job |= {"job_id": "@number", "time": job["time"] | times, "steps": job["steps"][:1] * 2}
+    lines = json.dumps({"jobs": [job]}, indent=2).splitlines()[2:-2]
+    places = [(at, *line.split('"@')) for at, line in enumerate(lines) if '"@' in line]
+    yield '{"jobs": ['
+    for number, submit, start, end in lives():
+        values = {"number": number + 1, "submit": submit, "start": start, "end": end, "took": end - start}
+        for at, before, rest in places:
+            name, _, after = rest.partition('"')
+            lines[at] = f"{before}{values[name]}{after}"
+        yield from [","] * bool(number) + lines
+    yield "]}"
 
 
 def accounting() -> Iterator[str]:
@@ -139,6 +165,7 @@ def main() -> None:
     print(f"{JOBS:,} jobs each, read and checked")
     measure("sacct", sacct, list(sacct_dump(())))
     measure("sacct, two steps a job", sacct, list(sacct_dump(("batch", "extern"))))
+    measure("sacct-json, two steps a job", sacct_json, list(json_dump()))
     measure("sge", sge, list(accounting()))
     measure("pbs, E lines", pbs, list(pbs_log("E")))
     measure("pbs, Q, S and E lines", pbs, list(pbs_log("QSE")))

@@ -249,14 +249,14 @@ def _suspended(run: Run) -> float:
 def _let_the_fuller_win(deliver: WorkDeliver, precedence: int) -> None:
     """As `versioned`, but that of two windows with equally many steps the one with more CPU time wins.
 
-    The lowest 28 bits are a 1, 10 bits of CPU time, 7 of length and 10 of digest.
+    The lowest 28 bits are a 1, 10 bits of CPU time, one for a known exit status, 6 of length and 10 of digest.
     """
     try:
         content = encode_msgpack(deliver)
     except OverflowError:
         return  # the check that every imported event meets refuses it
     cpu = min(int(25 * log2(1 + 1000 * deliver.usage.get("cpu", 0))), 1023) if deliver.usage else 0
-    fullness = (1 << 10 | cpu) << 7 | min(len(content) // 4, 127)
+    fullness = (1 << 10 | cpu) << 7 | (deliver.exit_status is not None) << 6 | min(len(content) // 8, 63)
     deliver.version = precedence << 28 | fullness << 10 | xxh3_64_intdigest(content) >> 54
 
 

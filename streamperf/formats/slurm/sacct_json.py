@@ -2,12 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from functools import lru_cache
-from itertools import islice
 from typing import Any
 
-import ijson
 import msgspec
 from msgspec import Struct, field
 
@@ -15,6 +12,7 @@ from streamperf.formats.columns import Cells
 from streamperf.formats.headed import Record
 from streamperf.formats.reading import Problem, ReadOptions, Row, UnreadableFile
 from streamperf.formats.slurm import fields
+from streamperf.formats.slurm.json_lists import Damaged, JsonLists
 from streamperf.formats.slurm.runs import WAITING
 from streamperf.formats.slurm.sacct.dump import Dump
 from streamperf.model.limits import Count
@@ -23,8 +21,6 @@ _START = re.compile(
     r'\s*\{\s*"(jobs"\s*:\s*\[|meta"\s*:\s*\{\s*"(plugin|Slurm)"|(errors|warnings)"\s*:\s*\[)'
 )
 _COLUMNS = {"jobid", "cluster", "user", "state", "submit", "start", "end", "elapsed", "alloctres", "totalcpu"}
-_LINES_AT_ONCE = 500
-_CHARACTERS_AT_ONCE = 2**16
 # What Slurm stores for "no value" and "no limit".
 _UNSET = (0xFFFFFFFE, 0xFFFFFFFF, 0xFFFFFFFFFFFFFFFE, 0xFFFFFFFFFFFFFFFF)
 _STATE_FLAGS = ("RESIZING", "REQUEUED", "REVOKED")
@@ -144,63 +140,45 @@ def recognise(head: Sequence[str]) -> bool:
     return bool(_START.match("".join(line[:200] for line in head[:20])))
 
 
+_decode_job = msgspec.json.Decoder(_Job, strict=False).decode
+
+
 def read(lines: Iterable[str], options: ReadOptions) -> Iterator[Row | Problem]:
-    dump = Dump(options)
+    dump, lists = Dump(options), JsonLists(iter(lines), options.following)
     dump.use_columns(_COLUMNS)
-    for line, item in _items(iter(lines), 1 if options.following else _LINES_AT_ONCE):
-        if isinstance(item, Problem):
-            yield item
-            continue
-        try:
-            job = msgspec.convert(item, _Job, strict=False)
-            rows = _rows(job)
-        except (ValueError, OverflowError) as error:
-            if isinstance(item, dict) and "job_state" in item:
-                raise UnreadableFile(
-                    "this is what squeue prints. Give what `sacct --json` prints, or run `streamperf collect slurm`."
-                ) from None
-            yield Problem(line, str(error).replace("`$.", "`"), msgspec.json.encode(item).decode())
-            continue
-        if job.state.current == "FAILED" and not rows[0].get("exitcode"):
-            options.count("failed, with an exit code that this Slurm leaves out of its JSON", line, "job")
-        for cells in rows:
-            yield from dump.take(Record(line, f"job {job.job_id}", cells))
-        yield from dump.release()
+    try:
+        for key, line, item in lists.items(("jobs", "errors")):
+            if key == "jobs":
+                yield from _read_job(item, line, dump, options)
+            else:
+                yield Problem(line, "sacct reported an error", _one_line(item))
+    except Damaged as error:
+        yield Problem(
+            lists.line, f"the JSON is damaged or cut short from here on, so the rest is missing: {error}"
+        )
     yield from dump.close()
 
 
-def _items(lines: Iterator[str], at_once: int) -> Iterator[tuple[int, Any]]:
-    """Each job, or a Problem, with a line near its end. Dumps may follow one another."""
-    jobs, errors = ijson.sendable_list(), ijson.sendable_list()
-    job_parser = ijson.items_coro(jobs, "jobs.item", multiple_values=True)
-    # Slurm's errors matter where they are why there is no job.
-    error_parser = ijson.items_coro(errors, "errors.item", multiple_values=True)
-    number, has_jobs = 0, False
+def _read_job(item: bytes, line: int, dump: Dump, options: ReadOptions) -> Iterator[Row | Problem]:
     try:
-        while some := list(islice(lines, at_once)):
-            number += len(some)
-            text = "\n".join(some) + "\n"
-            for at in range(0, len(text), _CHARACTERS_AT_ONCE):
-                data = text[at : at + _CHARACTERS_AT_ONCE].encode()
-                job_parser.send(data)
-                if not (has_jobs := has_jobs or bool(jobs)):
-                    error_parser.send(data)
-                yield from ((number, job) for job in jobs)
-                jobs.clear()
-        job_parser.close()
-    except (ijson.JSONError, UnicodeError) as error:
-        yield from ((number, job) for job in jobs)
-        said = str(error).partition("\n")[0]
-        yield (
-            number,
-            Problem(number, f"the JSON is damaged or cut short by here, so the rest is missing: {said}"),
-        )
-    finally:
-        for parser in job_parser, error_parser:
-            with suppress(ijson.JSONError, UnicodeError):
-                parser.close()
-    for told in errors:
-        yield number, Problem(number, "sacct reported an error", msgspec.json.encode(told).decode())
+        job = _decode_job(item)
+        rows = _rows(job)
+    except (ValueError, OverflowError) as error:
+        if re.search(rb'"job_state"\s*:', item):
+            raise UnreadableFile(
+                "this is what squeue prints. Give what `sacct --json` prints, or run `streamperf collect slurm`."
+            ) from None
+        yield Problem(line, str(error).replace("`$.", "`"), _one_line(item))
+        return
+    if job.state.current == "FAILED" and not rows[0].get("exitcode"):
+        options.count("failed, with an exit code that this Slurm leaves out of its JSON", line, "job")
+    for cells in rows:
+        yield from dump.take(Record(line, f"job {job.job_id}", cells))
+    yield from dump.release()
+
+
+def _one_line(item: bytes) -> str:
+    return msgspec.json.format(item, indent=-1).decode()
 
 
 def _rows(job: _Job) -> list[Cells]:

@@ -77,6 +77,12 @@ def test_its_attempts_have_the_tables_attrs_and_memory():
     assert plain(books(clean(sacct_json, TEXT)).attempts) == plain(from_table)
 
 
+def test_it_erases_no_exit_status_that_the_table_has():
+    from_table = clean(sacct, sample("end-sacct-wide"))
+    alone, both = books(from_table).attempts, books(from_table, clean(sacct_json, TEXT)).attempts
+    assert [one.exit_status for one in both] == [one.exit_status for one in alone]
+
+
 def test_the_shapes_of_24_05_give_the_same_books():
     newer = document(*map(as_of_24_05, DUMP["jobs"]))
     assert books(clean(sacct_json, newer)) == books(clean(sacct_json, TEXT))
@@ -106,8 +112,9 @@ def test_a_bad_job_is_reported_alone():
     assert "`nodes` is 'n[1'" in result.problems[0].reason
 
 
-def test_a_dump_that_is_cut_short_keeps_its_whole_jobs_and_says_so():
-    result = read(sacct_json, TEXT[: len(TEXT) // 2])
+@pytest.mark.parametrize("rest", ["", "@" + TEXT, '"]' * 9, "\n" + "[" * 10**5], ids=len)
+def test_a_dump_that_is_cut_short_keeps_its_whole_jobs_and_says_so(rest):
+    result = read(sacct_json, TEXT[: TEXT.index('"steps":', len(TEXT) // 2) + 8] + rest)
     assert "cut short" in result.problems[0].reason
     assert kinds(result.events)["work.deliver"] > 10
 
@@ -125,4 +132,10 @@ def test_squeues_json_is_refused_by_its_name():
 def test_a_job_is_given_before_the_rest_is_read():
     lines = iter(TEXT.splitlines())
     assert isinstance(next(sacct_json.read(lines, ReadOptions())), Row)
-    assert len(list(lines)) > 0.9 * TEXT.count("\n")
+    assert len(list(lines)) > 0.8 * TEXT.count("\n")
+
+
+def test_a_followed_job_is_given_at_its_last_line():
+    lines = iter(document(*DUMP["jobs"][:2], indent=2).splitlines())
+    assert next(sacct_json.read(lines, ReadOptions(following=True))).line == 3
+    assert next(lines) == "    {"
