@@ -68,7 +68,10 @@ class Sources:
             raise Unavailable("this folder has not been written from a Kafka")
         if not self.following:
             self.settings = replace(self.settings, cluster=origin.cluster)
-            await self._read_once(open_jobs)
+            try:
+                await self._read_once(open_jobs)
+            except NoSuchCluster:
+                raise self._not_the_folders_kafka() from None
 
     async def follow(self) -> None:
         self.following = True
@@ -91,7 +94,7 @@ class Sources:
         async with open_feed(self.settings, "journal") as feed:
             mark = await self._journal.take(feed)
         if not await self.ask_folder(lambda folder: mark.is_of(folder.state)):
-            raise Unavailable(f"this folder was not written from the Kafka at {self.settings.broker}")
+            raise self._not_the_folders_kafka()
         return mark
 
     async def sink_reaches(self, mark: JournalMark) -> bool:
@@ -119,6 +122,11 @@ class Sources:
                 return question(folder)
 
         return await asyncio.to_thread(answer)
+
+    def _not_the_folders_kafka(self) -> Unavailable:
+        return Unavailable(
+            f"this folder was not written from the Kafka at {self.settings.broker}. Name its own with --broker"
+        )
 
     async def _read_once(self, open_jobs: bool) -> None:
         if open_jobs:
