@@ -121,9 +121,11 @@ def test_the_counters_follow_squeue_and_the_books_equal_sacct(slurm, settings, s
             "collect", "slurm", "--interval", INTERVAL, *options, settings=settings, env=slurm.environment
         )
 
-    def usage(by):
+    def usage(by, *options):
         streamperf("status", "--wait", 30, settings=settings)
-        rows = streamperf("usage", "--out", out, "--by", by, "--json", check=True).stdout.splitlines()
+        rows = streamperf(
+            "usage", "--out", out, "--by", by, "--json", *options, check=True
+        ).stdout.splitlines()
         return {row[by]: row for row in map(json.loads, rows)}
 
     def charged(by="owner", keys=("core_seconds", "gpu_seconds")):
@@ -173,6 +175,10 @@ def test_the_counters_follow_squeue_and_the_books_equal_sacct(slurm, settings, s
     by_account = charged("account", CHARGES), slurm.reported()
     ours, reported = ({key: used for key, used in one.items() if key[0] != "root"} for one in by_account)
     assert ours == reported
+    (rates := tmp_path / "rates.toml").write_text("core_hour = 3600\ngpu_hour = 36000")
+    bill = usage("account", "--rates", rates)
+    for account in ("bio", "ops", "physics"):
+        assert float(bill[account]["cost"]) == reported[account, "cpu"] + 10 * reported[account, "gres/gpu"]
 
     def odd_job():
         sealed = map(json.loads, (out / "perf.jsonl").read_text().splitlines())
