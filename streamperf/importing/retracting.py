@@ -24,6 +24,7 @@ from streamperf.kafka.connection import open_producer
 from streamperf.kafka.records import Record, read_table, send_records
 from streamperf.kafka.topics import ensure_topics
 from streamperf.model.codec import decode_record
+from streamperf.model.collectors import node_name
 from streamperf.model.events import Event, JobEvent, JobRetract, NodeRetract, NodeStatus
 from streamperf.settings import Settings
 from streamperf.state.books import open_books
@@ -104,10 +105,11 @@ async def of_source(settings: Settings, source: str) -> Retraction:
                 others.add(its)
             elif _TRACE_JOB.fullmatch(job.id):
                 unnamed += 1
+        # A collector's nodes are named after the source, and an SWF header's are numbered after it.
+        names = re.escape(node_name(source, "")) + "[^:]+"
         if any(map(_TRACE_JOB.fullmatch, retraction.totals.jobs)):
-            # An SWF header's nodes are numbered after the source. Other nodes are real, and name none.
-            numbered = re.compile(rf"{re.escape(source)}-\d+")
-            retraction.totals.nodes = set(filter(numbered.fullmatch, await known_nodes(books)))
+            names += rf"|{re.escape(source)}-\d+"
+        retraction.totals.nodes = {node for node in await known_nodes(books) if re.fullmatch(names, node)}
     if unnamed:
         retraction.notes.append(
             f"Left alone: {counted(unnamed, 'job')} from SWF or GWF that the first release imported with no "

@@ -60,6 +60,11 @@ class Collectors:
             best = {name: replace(one, error=one.error and error, notes=[]) for name, one in best.items()}
         return [_row(best[source], now) for source in sorted(best)]
 
+    def beginnings(self) -> dict[str, float]:
+        """Since when the runs of each source are collected."""
+        latest_first = sorted(self.reports.values(), key=lambda report: -report.since)
+        return {report.source: report.since for report in latest_first}
+
     def _add(self, records: Iterable[ConsumerRecord]) -> None:
         # Only the last of each key is worth decoding.
         for key, value in {record.key: record.value for record in records}.items():
@@ -90,7 +95,7 @@ def _row(report: CollectorReport, now: float) -> CollectorRow:
         state = "stale"
         message = (
             f"The collector of {report.source} on {report.host} has been silent for {duration(silence)}. "
-            f"Start `{command}` again, or add --forget if the source is gone for good."
+            f"Start `{command}` again, or add --retire if the source is gone for good."
         )
     elif report.error:
         state, message = "failing", f"The collector of {report.source} on {report.host}: {report.error}"

@@ -1,6 +1,7 @@
 """`streamperf collect`."""
 
 import math
+import sys
 import time
 from contextlib import ExitStack
 
@@ -45,7 +46,10 @@ def _past(context: click.Context, parameter: click.Parameter, since: float | Non
     callback=check_source,
     help="The cluster's name in job ids, node names and lists.  [default: the scheduler's own]",
 )
-@click.option("--forget", is_flag=True, help="Collect nothing, and stop expecting news from --source.")
+@click.option(
+    "--forget", is_flag=True, help="Collect nothing, and forget who collected --source and how far."
+)
+@click.option("--retire", is_flag=True, help="As --forget, and end its open jobs and remove its nodes.")
 @health_option
 @with_settings
 def command(
@@ -55,26 +59,28 @@ def command(
     since: float | None,
     source: str | None,
     forget: bool,
+    retire: bool,
     health: str | None,
 ) -> None:
     """Keep jobs, nodes and pools current from a scheduler's own commands.
 
     It needs no root and no change to the scheduler. It may be killed at any moment, and two may run at once.
     """
-    if forget and source is None:
-        raise click.UsageError("Name the source to forget with --source NAME.")
+    if (forget or retire) and source is None:
+        raise click.UsageError("Name the source with --source NAME.")
 
     import asyncio
 
-    from streamperf.importing.collect.service import Collection, forget_source, run_collector
+    from streamperf.importing.collect.leaving import forget_source
+    from streamperf.importing.collect.service import Collection, run_collector
 
-    if forget and source is not None:
-        asyncio.run(forget_source(settings, source))
+    if (forget or retire) and source is not None:
+        click.echo(asyncio.run(forget_source(settings, source, retire)), err=True)
         return
 
     start_log("collect")
     with ExitStack() as shown:
-        bar = click.progressbar(length=_BAR_STEPS, label="backfilling", file=click.get_text_stream("stderr"))
+        bar = click.progressbar(length=_BAR_STEPS, file=sys.stderr, hidden=not sys.stderr.isatty())
 
         def progress(share: float) -> None:
             if not bar.entered:

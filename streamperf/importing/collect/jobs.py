@@ -127,9 +127,10 @@ class OpenJobs:
                     if job.waiting:
                         # If it is still pending at the next poll, it was requeued.
                         job.rows = None
-                if isinstance(event, ev.WorkRequeue):
-                    if job is None or not (unit in job.running or unit in job.waiting):
-                        self.missing.requeued(event.job, unit, event.time, now)
+                if isinstance(event, ev.WorkRequeue) and not (
+                    job and (unit in job.running or unit in job.waiting)
+                ):
+                    self.missing.requeued(event.job, unit, event.time, now)
             elif isinstance(event, ev.WorkDone):
                 self.missing.ended(event.job, Unit(event.task, event.rank))
             elif isinstance(event, ev.JobEnd):

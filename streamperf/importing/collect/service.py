@@ -65,17 +65,6 @@ async def run_collector(settings: Settings, collection: Collection, health: str 
         commands.close()
 
 
-async def forget_source(settings: Settings, source: str) -> None:
-    """Stop expecting a collector for it."""
-    reports = (await read_collectors(settings)).reports
-    keys = [key for key, report in reports.items() if report.source == source]
-    if not keys:
-        known = ", ".join(sorted({report.source for report in reports.values()})) or "none"
-        raise StreamperfError(f"no collector has reported for {source}. The sources are: {known}.")
-    async with open_producer(settings) as producer, asyncio.timeout(settings.stall_timeout):
-        await send_records(producer, settings, [Record("collectors", 0, None, key) for key in keys])
-
-
 class _Collector:
     _producer: AIOKafkaProducer
     _partitions: int
@@ -184,7 +173,10 @@ class _Collector:
             if note not in self._noted:
                 self._noted.add(note)
                 log.warning("%s", printable(note))
-        self._say(report.error or f"collecting {report.source} every {report.interval:g} s", not report.error)
+        doing = f"collecting {report.source} every {report.interval:g} s"
+        if not is_poll:
+            doing = f"backfilling {report.source} since {moment(report.since)}"
+        self._say(report.error or doing, not report.error)
 
     def _gather(self, batches: Iterator[Sequence[Event]], source: str) -> Batch:
         batch = Batch()

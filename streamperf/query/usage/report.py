@@ -44,7 +44,11 @@ async def count_usage(
     question.order(columns_of(question, rates))
     question.filters()
     time_zone(question.timezone)
-    unsealed = Unsealed.nothing() if question.sealed_only else await unsealed_work(sources, question.end)
+    unsealed = (
+        Unsealed.nothing()
+        if question.sealed_only
+        else await unsealed_work(sources, question.start, question.end)
+    )
 
     def count(folder: FolderReader) -> Tally:
         if folder.caveat:

@@ -41,7 +41,7 @@ class Unsealed(Struct, kw_only=True):
         self.warnings.append(warning)
 
 
-async def unsealed_work(sources: Sources, until: float | None) -> Unsealed:
+async def unsealed_work(sources: Sources, start: float | None, until: float | None) -> Unsealed:
     """Ask this before reading the folder: whatever is not in the answer is then in the folder."""
     left = await sources.ask_folder(left_running)
     if left is not None:
@@ -52,7 +52,7 @@ async def unsealed_work(sources: Sources, until: float | None) -> Unsealed:
             work.warnings.append(f"The input ended with {running} still running. Such work counts up to now.")
         return work
     try:
-        return await _from_kafka(sources, until)
+        return await _from_kafka(sources, start, until)
     except StreamperfError as error:
         problem = str(error)
     return await sources.ask_folder(lambda folder: _without_kafka(folder, problem))
@@ -76,7 +76,7 @@ async def started_jobs(settings: Settings) -> list[Job]:
     )
 
 
-async def _from_kafka(sources: Sources, until: float | None) -> Unsealed:
+async def _from_kafka(sources: Sources, start: float | None, until: float | None) -> Unsealed:
     await sources.read_folders_cluster(open_jobs=True)
     records = await sources.ask_cluster(lambda cluster: list(_records(cluster.started_jobs())))
     # A job leaves the workers' state in the same transaction that puts it into the journal.
@@ -96,6 +96,12 @@ async def _from_kafka(sources: Sources, until: float | None) -> Unsealed:
             collector.state != "live" and (until is None or until > now - collector.age)
         ):
             work.lacks(collector.message)
+    for source, since in sources.collectors.beginnings().items():
+        if start is not None and start < since:
+            work.warnings.append(
+                f"{source} is collected since {moment(since)}. What ended before that counts only if it was "
+                "imported, or once the collector has had an earlier --since."
+            )
     if not await sources.sink_reaches(mark):
         work.lacks(SINK_BEHIND)
     return work
