@@ -33,7 +33,7 @@ def test_a_version_1_folder_that_stopped_in_a_commit_is_finished_and_continued(t
 
 
 def test_a_version_2_folder_that_stopped_in_a_commit_has_the_books_of_its_journal(tmp_path):
-    """40 jobs of 20 s, of which j0 was corrected to 50 s and j1 retracted; a lost attempt that spoke again; and `last`."""
+    """40 jobs of 20 s, with j0 corrected to 50 s and j1 retracted; a lost attempt that spoke again; `last`."""
     old, new, samples = tmp_path / "old", tmp_path / "new", SAMPLES.with_name("v2")
     old.mkdir()
     subprocess.run(["tar", "-xJf", samples / "sink-folder.tar.xz", "-C", old], check=True)
