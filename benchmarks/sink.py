@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import islice
 from pathlib import Path
 
 from aiokafka import TopicPartition
@@ -20,6 +21,7 @@ from benchmarks import harness
 from benchmarks.big_folder import START
 from streamperf.kafka.connection import open_consumer
 from streamperf.local.supervisor import command_line
+from streamperf.query.listing import JobFilter, sealed_jobs
 from streamperf.settings import Settings
 from streamperf.sink.reader import FolderReader
 
@@ -62,6 +64,11 @@ def measure(label: str, command: list[str]) -> None:
     print(f"  {label}: {seconds:.2f} s, {cpu:.2f} CPU s, {used.ru_maxrss // 1024} MB", flush=True)
 
 
+def search(books: FolderReader, text: str) -> None:
+    """As the list of jobs does: whole matches first, and then the rest."""
+    list(islice(sealed_jobs(books, JobFilter(search=text), at_once=101), 101))
+
+
 def measure_folder(folder: Path, jobs: int) -> None:
     print(f"{jobs:,} jobs")
     if not folder.exists():
@@ -77,9 +84,10 @@ def measure_folder(folder: Path, jobs: int) -> None:
     )
     questions = {
         "the first page of jobs": lambda books: books.jobs(),
-        "a search that finds many": lambda books: books.jobs(search="Lattice-12"),
-        "a search that finds nothing": lambda books: books.jobs(search="no such job"),
+        "a search that finds many": lambda books: search(books, "Lattice-12"),
+        "a search that finds nothing": lambda books: search(books, "no such job"),
         "a job by its number": lambda books: books.job(books.jobs(job_number="5").jobs[0].job),
+        "a search for one job": lambda books: search(books, "site-5-"),
         "percentiles of all jobs": lambda books: books.percentiles(),
     }
     for label, ask in questions.items():

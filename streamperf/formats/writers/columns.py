@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, cached_property
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any
 
 import polars as pl
@@ -61,8 +61,11 @@ class AttemptColumns:
     def __init__(self, records: Sequence[AttemptRecord]) -> None:
         self.height = len(records)
         names = AttemptRecord.__struct_fields__
-        fields = zip(*map(astuple, records), strict=True) if records else [()] * len(names)
-        self.fields: dict[str, Sequence[Any]] = dict(zip(names, fields, strict=True))
+        # Quicker than `zip(*rows)`.
+        flat = tuple(chain.from_iterable(map(astuple, records)))
+        self.fields: dict[str, Sequence[Any]] = {
+            name: flat[at :: len(names)] for at, name in enumerate(names)
+        }
         self._built: dict[str, pl.Series] = {}
 
     @cached_property

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,7 +24,7 @@ from streamperf.sink.reader.jobs import Cursor, JobPage, JobSummary, Percentiles
 from streamperf.sink.store.attempts import ATTEMPTS, for_reports, standing
 from streamperf.sink.store.history import MINUTES
 from streamperf.sink.store.jobs import JOBS
-from streamperf.sink.store.segments import Table, in_groups
+from streamperf.sink.store.segments import Segment, Table, in_groups
 
 __all__ = ["BadQuery", "FolderReader", "JobPage", "JobSummary", "NoSinkFolder", "Percentiles", "SealedJob"]
 
@@ -52,6 +53,7 @@ class FolderReader:
             db.execute("BEGIN")
             self.state: FolderState = database.load_state(db)
             self.attempt_table, self._jobs = Table(db, folder, ATTEMPTS), Table(db, folder, JOBS)
+            self._search = cache(partial(jobs.Search, self._jobs))
             self._history = History(db, Table(db, folder, MINUTES))
             self._resources = stack.pop_all()
         return self
@@ -108,13 +110,19 @@ class FolderReader:
         """
         if not 0 < limit < MAX_INT:
             raise BadQuery("a page holds at least one job")
-        conditions = jobs.conditions_of(equal | {"job": job}, search, exact)
+        conditions = jobs.conditions_of(equal | {"job": job})
+        narrow: Callable[[list[Segment]], list[Segment]] = list
+        if search:
+            conditions.append(self._search(search).condition(exact))
+            narrow = partial(self._search(search).may_hold, exact)
         if job is not None:
             conditions.append(jobs.has_id([job]))
         if raw_id is not None:
             named = self.attempt_table.scan().filter(raw_id=raw_id).select("job_hash").collect().to_series()
             conditions.append((pl.col("raw_id") == raw_id) | pl.col("job_hash").is_in(named.implode()))
-        return jobs.page(self._jobs, conditions, *_whole_seconds(since, until), after, min(limit, 2**31))
+        return jobs.page(
+            self._jobs, conditions, narrow, *_whole_seconds(since, until), after, min(limit, 2**31)
+        )
 
     def job_count(self) -> int:
         """How many sealed jobs there are."""

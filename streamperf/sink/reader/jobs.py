@@ -1,6 +1,7 @@
 """The sealed jobs: pages of them, one with its attempts, and percentiles of their times."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -11,7 +12,7 @@ from streamperf.model.limits import MAX_INT
 from streamperf.model.records import AttemptRecord, JobPerf
 from streamperf.sink.store.attempts import job_hashes, standing
 from streamperf.sink.store.jobs import SEPARATOR
-from streamperf.sink.store.segments import Table, in_groups
+from streamperf.sink.store.segments import Segment, Table, in_groups
 
 # Percentiles over more jobs than this come from a sample, of one job in `SAMPLE_EVERY`.
 EXACT_JOBS = 200_000
@@ -70,25 +71,49 @@ def has_id(ids: Sequence[str]) -> pl.Expr:
     return pl.col("job_hash") == hashes if len(ids) == 1 else pl.col("job_hash").is_in(hashes.implode())
 
 
-def conditions_of(
-    values: Mapping[str, str | Collection[str] | None], search: str | None, exact: bool | None
-) -> list[pl.Expr]:
-    conditions = [
+class Search:
+    """Text to find. It remembers which files have it, so that whole and partial matches cost one pass together."""
+
+    def __init__(self, jobs: Table, text: str) -> None:
+        self._jobs = jobs
+        folded = text.replace(SEPARATOR, " ").casefold()
+        self._whole = pl.col("search").str.contains(SEPARATOR + folded + SEPARATOR, literal=True)
+        self._part = pl.col("search").str.contains(folded, literal=True)
+        # By file: whether it has a whole match, or None if it has no match at all.
+        self._has_whole: dict[str, bool | None] = {}
+
+    def condition(self, exact: bool | None) -> pl.Expr:
+        return self._part if exact is None else self._whole if exact else self._part & ~self._whole
+
+    def may_hold(self, exact: bool | None, segments: list[Segment]) -> list[Segment]:
+        if new := [segment for segment in segments if segment.file and segment.file not in self._has_whole]:
+            files = self._jobs.scan_files(new).filter(self._part).group_by("path").agg(self._whole.any())
+            found = {Path(path).name: whole for path, whole in files.collect(engine="streaming").rows()}
+            self._has_whole |= {str(segment.file): found.get(str(segment.file)) for segment in new}
+        wanted = (True,) if exact else (True, False)
+        return [
+            segment for segment in segments if not segment.file or self._has_whole[segment.file] in wanted
+        ]
+
+
+def conditions_of(values: Mapping[str, str | Collection[str] | None]) -> list[pl.Expr]:
+    return [
         pl.col(name) == value if isinstance(value, str) else pl.col(name).is_in(list(value))
         for name, value in values.items()
         if value is not None
     ]
-    if search:
-        text, folded = pl.col("search"), search.replace(SEPARATOR, " ").casefold()
-        whole = text.str.contains(SEPARATOR + folded + SEPARATOR, literal=True)
-        part = text.str.contains(folded, literal=True)
-        conditions.append(part if exact is None else whole if exact else part & ~whole)
-    return conditions
 
 
 def page(
-    jobs: Table, conditions: Sequence[pl.Expr], since: float, until: float, after: Cursor | None, limit: int
+    jobs: Table,
+    conditions: Sequence[pl.Expr],
+    narrow: Callable[[list[Segment]], list[Segment]],
+    since: float,
+    until: float,
+    after: Cursor | None,
+    limit: int,
 ) -> JobPage:
+    """`narrow` leaves out segments in which no row can meet the conditions."""
     end, job, generation = map(pl.col, _ORDER)
     conditions = [*conditions, end >= since, end < until]
     if after:
@@ -100,6 +125,7 @@ def page(
     for group in in_groups(latest_first, rows=20_000, growth=4):
         if found.height > limit and group[0].high < found["end"][-1]:
             break
+        group = narrow(group)
         # The narrow columns go first, so that the others are read only for the page.
         ends = (
             jobs.scan(group).filter(conditions).select(end.top_k(limit + 1).min()).collect(engine="streaming")

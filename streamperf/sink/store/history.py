@@ -41,7 +41,7 @@ MINUTES = Layout(
     _SCHEMA,
     low=pl.col("minute"),
     high=pl.col("minute"),
-    arrange=lambda rows: by_minute(rows.lazy()).sort("minute", "series").collect(),
+    arrange=lambda rows: by_minute(rows.lazy()).sort("minute").collect(),
 )
 
 

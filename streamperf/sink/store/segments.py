@@ -12,7 +12,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 from xxhash import xxh3_64_hexdigest
@@ -89,10 +89,16 @@ class Table:
                 scans.append(self._scan(whole))
         return pl.concat(scans) if scans else pl.LazyFrame(schema=self.layout.schema)
 
-    def _scan(self, segments: Sequence[Segment]) -> pl.LazyFrame:
+    def scan_files(self, segments: Sequence[Segment]) -> pl.LazyFrame:
+        """All rows of segments that are files, dead ones too, each with the `path` of its file."""
+        return self._scan(segments, include_file_paths="path")
+
+    def _scan(self, segments: Sequence[Segment], **options: Any) -> pl.LazyFrame:
         """Either all are files, or none is."""
         sources = list(map(self._path, segments)) if segments[0].file else list(map(self._data, segments))
-        return pl.scan_parquet(sources, schema=self.layout.schema, glob=False, hive_partitioning=False)
+        return pl.scan_parquet(
+            sources, schema=self.layout.schema, glob=False, hive_partitioning=False, **options
+        )
 
     def find(self, condition: pl.Expr, segments: Sequence[Segment]) -> pl.DataFrame:
         """The live rows that meet a condition on narrow columns, with the `segment` of each."""
