@@ -69,7 +69,9 @@ async def check_join(settings: Settings, records: harness.Input, offsets: dict[i
     async for record in harness.read_topic(settings, "work-perf"):
         joined = msgspec.msgpack.decode(record.value)
         found[joined["job"], joined["rank"]] = (joined["client_id"], joined["clientresp"])
-    if not expected or not expected.items() <= found.items():
+    if not expected:
+        raise click.ClickException("a peer was stopped before it had read any deliver: raise --limit")
+    if not expected.items() <= found.items():
         raise click.ClickException(
             f"{len(expected.items() - found.items())} of {len(expected)} joins are wrong"
         )

@@ -69,11 +69,15 @@ def file_usual(events: Sequence[Any], jobs: dict[str, Job], news: dict[str, Touc
             task, rank = job.tasks.get(name := event.task), event.rank
             if task is None:
                 task = _add_task(job, name)
-            if (work := task.works.get(rank)) is None:
+            if (work := task.works.get(rank)) is not None:
+                if work.attempts:
+                    yield position
+                    continue
+            elif job.workunits > 1 and task.named:
+                job.workunits += 1
+                work = task.works[rank] = Work()
+            else:
                 work = _add_work(job, name, task, rank, news)
-            elif work.attempts:
-                yield position
-                continue
             work.attempts.append(Attempt(0, 0, event.attempt, event))
         elif kind is ev.WorkDeliver:
             job = jobs.get(key := event.job)
@@ -98,6 +102,8 @@ def file_usual(events: Sequence[Any], jobs: dict[str, Job], news: dict[str, Touc
             yield position
             continue
         job.events += 1
+        if job.stale == ALL_PARTS:  # it has news, and all of it will be derived
+            continue
         if (touched := news.get(key)) is None:
             news[key] = {name: {rank: work}}
         elif (works := touched.get(name)) is None:

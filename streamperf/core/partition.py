@@ -56,12 +56,18 @@ class Partition:
     def held_jobs(self) -> Iterator[Job]:
         return iter(self._jobs.store)
 
-    def ingest(self, events: Sequence[Event], report: Callable[[Refusal, int], Rejected]) -> Iterator[Lookup]:
+    def ingest(
+        self,
+        events: Sequence[Event],
+        report: Callable[[Refusal, int], Rejected],
+        unknown: list[str] | None = None,
+    ) -> Iterator[Lookup]:
         """Revive what the events name, file them, and reject the refused. Answer each lookup, to the last.
 
-        `report` is given each refusal, and the position of the event that brought it about.
+        `report` is given each refusal, and the position of the event that brought it about. A caller that has
+        asked for the events' `unknown_jobs` may pass them.
         """
-        yield from self._revive(self.unknown_jobs(events))
+        yield from self._revive(self.unknown_jobs(events) if unknown is None else unknown)
         store, news = self._jobs.store, self._jobs.news
         # Those that may need more of the archive. Once one of a job's events is here, so are all that follow.
         reused: dict[int, JobEvent] = {}

@@ -1,12 +1,13 @@
-"""Building the perf and accounting records of what has ended. Their revisions are set on publishing."""
+"""Building the perf and accounting records of what has ended. Their revisions are set on publishing.
+
+CPython makes a call slowly if it unpacks a tuple or has over 30 arguments, a keyword counting as two. None here does.
+"""
 
 from bisect import bisect_left
 from collections.abc import Mapping
 from math import floor
 from operator import attrgetter
 from typing import Any, Literal
-
-from msgspec.structs import astuple
 
 from streamperf.core.attempts import deliver_status
 from streamperf.core.join import has_sizes, tally_of
@@ -72,8 +73,23 @@ def work_perf(work: Work) -> WorkPerf:
 
 
 def work_record(job: Job, name: str, rank: int, owner: str, stats: WorkPerf) -> WorkPerfRecord:
-    return WorkPerfRecord(
-        *astuple(stats),
+    record = WorkPerfRecord(
+        stats.queued,
+        stats.end,
+        stats.resp,
+        stats.checkout,
+        stats.deliver,
+        stats.clientresp,
+        stats.time_data_in,
+        stats.time_data_out,
+        stats.runtime,
+        stats.max_mem_usage,
+        stats.client_id,
+        stats.size_predata,
+        stats.size_infile,
+        stats.out_infile,
+        stats.status,
+        stats.attempts,
         v=RECORD_VERSION,
         id=f"{job.id}_{name}_{rank}",
         job=job.id,
@@ -82,6 +98,8 @@ def work_record(job: Job, name: str, rank: int, owner: str, stats: WorkPerf) -> 
         owner=owner,
         revision=0,
     )
+    record.attrs, record.exact_transfer = stats.attrs, stats.exact_transfer
+    return record
 
 
 def task_record(job: Job, name: str, task: Task, stats: TaskPerf) -> TaskPerfRecord:
@@ -89,7 +107,13 @@ def task_record(job: Job, name: str, task: Task, stats: TaskPerf) -> TaskPerfRec
     if shared is None or "owner" not in shared:
         shared = _shared_attrs(job, task)
     return TaskPerfRecord(
-        *astuple(stats),
+        stats.queued,
+        stats.start,
+        stats.end,
+        stats.resp,
+        stats.size_infile,
+        stats.out_infile,
+        stats.status,
         v=RECORD_VERSION,
         id=f"{job.id}_{name}",
         job=job.id,
@@ -128,10 +152,10 @@ def job_head(
     queued = job.first_queued if submit is None else submit.time
     attrs = None if submit is None else submit.attrs
     attrs = (attrs if first_attrs is None else _merged(first_attrs, attrs)) or {}
-    return JobPerf(
-        v=RECORD_VERSION,
-        id=job.id,
-        job=job.id,
+    record = JobPerf(
+        RECORD_VERSION,
+        job.id,
+        job.id,
         queued=floor(queued or 0.0),
         start=floor(life.start or 0.0),
         end=floor(life.end),
@@ -144,8 +168,9 @@ def job_head(
         task_stats=task_stats,
         work_stats=work_stats,
         revision=0,
-        generation=job.generation,
     )
+    record.generation = job.generation
+    return record
 
 
 def attempt_record(job: Job, name: str, rank: int, work: Work, attempt: Attempt) -> AttemptRecord:
@@ -171,9 +196,7 @@ def attempt_record(job: Job, name: str, rank: int, work: Work, attempt: Attempt)
             wallclock = end - taken if end > taken else 0
     elif attempt.number is None:
         status = work.life.status or "finished"
-    hold = attempt.hold
-    # By position: with this many keywords, the call would cost more than all the rest.
-    return AttemptRecord(
+    record = AttemptRecord(
         RECORD_VERSION,
         job.id,
         name,
@@ -199,14 +222,16 @@ def attempt_record(job: Job, name: str, rank: int, work: Work, attempt: Attempt)
         finish.usage,
         False,
         job.generation,
-        _whole_spans(hold.pauses, end) if hold is not None and hold.pauses else (),
+        (),
         floor(finish.time_data_in + 0.5) if finish.time_data_in else 0,
         floor(finish.time_data_out + 0.5) if finish.time_data_out else 0,
         None if finish.runtime is None else floor(finish.runtime + 0.5),
         finish.size_predata,
-        finish.size_infile,
-        finish.size_outfile,
     )
+    record.size_infile, record.size_outfile = finish.size_infile, finish.size_outfile
+    if (hold := attempt.hold) is not None and hold.pauses:
+        record.suspended = _whole_spans(hold.pauses, end)
+    return record
 
 
 def _whole_spans(pauses: tuple[Span, ...], end: int) -> tuple[tuple[int, int], ...]:

@@ -3,8 +3,9 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, repeat
 from math import floor
+from operator import mul
 
 from streamperf.core.attempts import every_attempt
 from streamperf.core.state import UNBORN, Backlog, Hold, Job, Life, Retry, Work
@@ -219,7 +220,7 @@ def _grip(pool: str | None, queue: str | None, cores: int, gpus: int, sign: int,
 
 def _by_minute(times: list[float]) -> list[_Cell]:
     times.sort()
-    micros = [floor(time * 1e6) for time in times]
+    micros = list(map(floor, map(mul, times, repeat(1e6))))
     cells = []
     start, total = 0, len(micros)
     while start < total:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from aiokafka import ConsumerRecord
+from streamperf.kafka.bundles import BareRecord
 
 
 class Batch(NamedTuple):
@@ -13,7 +13,7 @@ class Batch(NamedTuple):
     partition: int
     start: int
     end: int
-    records: Sequence[ConsumerRecord]
+    records: Sequence[BareRecord]
 
     def since(self, offset: int) -> "Batch":
         if offset == self.start:

@@ -15,6 +15,7 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage, Message
 
 from streamperf.engine.batch import Batch, LogEnd
+from streamperf.kafka.bundles import bundled, unbundle
 
 FETCH_WAIT = 0.5
 FETCH_BYTES = 524_288
@@ -39,6 +40,7 @@ class BatchThread(driver.AIOKafkaConsumerThread):
             **self.consumer.client_options,
             group_id=conf.id,
             partition_assignment_strategy=[self._assignor],
+            value_deserializer=bundled,
             isolation_level="read_committed",
             enable_auto_commit=False,
             auto_offset_reset="none",
@@ -66,7 +68,7 @@ class BatchThread(driver.AIOKafkaConsumerThread):
                 return []
             assignment = consumer._subscription.subscription.assignment
             try:
-                records = await consumer.getmany(*places, timeout_ms=timeout * 1000)
+                bundles = await consumer.getmany(*places, timeout_ms=timeout * 1000)
             except NoOffsetForPartitionError:
                 return []  # a rebalance passed meanwhile, and the new seek is still to come
             except OffsetOutOfRangeError as error:
@@ -78,9 +80,8 @@ class BatchThread(driver.AIOKafkaConsumerThread):
                 if assignment.active and (start := self.positions.get(place)) is not None:
                     self.positions[place] = end = assignment.state_value(place).position
                     if end > start:
-                        batches.append(
-                            Batch(place.topic, place.partition, start, end, records.get(place, ()))
-                        )
+                        records = unbundle(bundles.get(place, ()), start)
+                        batches.append(Batch(place.topic, place.partition, start, end, records))
             return batches
 
     def log_end(self, tp: TP) -> LogEnd | None:

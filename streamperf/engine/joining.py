@@ -1,12 +1,12 @@
 """One partition of the events: taking records into the core, and committing what comes out."""
 
 import asyncio
-import dataclasses
 import secrets
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from types import SimpleNamespace
 
-from aiokafka import ConsumerRecord, TopicPartition
+from aiokafka import TopicPartition
 from aiokafka.structs import OffsetAndMetadata
 
 from streamperf.core.archive import ArchiveIndex
@@ -28,6 +28,7 @@ from streamperf.engine.recalling import marks_of_forgotten
 from streamperf.engine.shard import Shard
 from streamperf.errors import StreamperfError
 from streamperf.kafka import pieces
+from streamperf.kafka.bundles import BareRecord
 from streamperf.kafka.control import END_OF_INPUT, NO_EVENTS, REJECTED_HEADER, read_rejection
 from streamperf.kafka.expansion import OVERSIZED, OVERSIZED_REASON
 from streamperf.kafka.placement import partition_of
@@ -131,7 +132,7 @@ class JoinShard(Shard):
         records = (
             [self._unless_set_aside(name, r) for r in batch.records] if self._set_aside else batch.records
         )
-        self._pending_bytes += sum([record.serialized_value_size for record in records])
+        self._pending_bytes += sum([len(record.value or b"") for record in records])
         while records and (stride := self._caution.stride()):
             step, records = records[:stride], records[stride:]
             await self._step_cautiously(name, step)
@@ -140,7 +141,7 @@ class JoinShard(Shard):
         if self._pending_events >= CHECKPOINT_EVENTS or self._pending_bytes >= CHECKPOINT_BYTES:
             await self._checkpoint()
 
-    async def _step_cautiously(self, name: str, records: Sequence[ConsumerRecord]) -> None:
+    async def _step_cautiously(self, name: str, records: Sequence[BareRecord]) -> None:
         async with self._resources.cautious:
             if len(records) == 1:
                 await self.flush()
@@ -152,17 +153,17 @@ class JoinShard(Shard):
                 self._progress.suspect = ""
             await self._checkpoint()
 
-    def _unless_set_aside(self, name: str, record: ConsumerRecord) -> ConsumerRecord:
+    def _unless_set_aside(self, name: str, record: BareRecord) -> BareRecord:
         if (name, record.offset) not in self._set_aside:
             return record
         self._set_aside[name, record.offset] = record.value or b""
-        return dataclasses.replace(record, value=NO_EVENTS)
+        return SimpleNamespace(offset=record.offset, timestamp=record.timestamp, value=NO_EVENTS)
 
-    async def _take_in(self, name: str, records: Sequence[ConsumerRecord]) -> None:
+    async def _take_in(self, name: str, records: Sequence[BareRecord]) -> None:
         for events, origins, last, refusals in chunks(records):
             for refusal in refusals:
-                self._reject(refusal, last)
-            await self._apply(events, origins)
+                self._reject(refusal, name, last)
+            await self._apply(name, events, origins)
             self._clock.advance(name, last.timestamp / 1000, time.monotonic())
             if last.value == NO_EVENTS:
                 await self._obey(name, last)
@@ -211,21 +212,24 @@ class JoinShard(Shard):
     def _has_work(self) -> bool:
         return self.offsets != self._progress.offsets or self._partition.is_due()
 
-    async def _apply(self, events: list[Event], origins: Sequence[ConsumerRecord]) -> None:
+    async def _apply(self, name: str, events: list[Event], origins: Sequence[BareRecord]) -> None:
         partitions = self._resources.partitions
         self._pending_events += len(events) or 1
-        keys = self._partition.unknown_jobs(events)
+        keys = unknown = self._partition.unknown_jobs(events)
         if not {NodeStatus, NodeRetract, PoolWeight}.isdisjoint(map(type, events)):
             keys = [event_key(event) for event in events]
         if misplaced := {key for key in keys if partition_of(key, partitions) != self.number}:
-            events, origins = self._forward(misplaced, events, origins)
-        for lookup in self._partition.ingest(events, lambda refusal, at: self._report(refusal, origins[at])):
+            events, origins = self._forward(misplaced, name, events, origins)
+            unknown = self._partition.unknown_jobs(events)
+        for lookup in self._partition.ingest(
+            events, lambda refusal, at: self._report(refusal, name, origins[at]), unknown
+        ):
             lookup.found = await self._archive.fetch(lookup.keys)
         self._progress.events += len(events)
 
     def _forward(
-        self, misplaced: set[str], events: list[Event], origins: Sequence[ConsumerRecord]
-    ) -> tuple[list[Event], list[ConsumerRecord]]:
+        self, misplaced: set[str], name: str, events: list[Event], origins: Sequence[BareRecord]
+    ) -> tuple[list[Event], list[BareRecord]]:
         """Set aside the events that belong on other partitions, and return the rest."""
         kept, kept_origins = [], []
         for event, origin in zip(events, origins, strict=True):
@@ -234,27 +238,27 @@ class JoinShard(Shard):
                 kept_origins.append(origin)
             elif len(encoded := encode_msgpack(event)) >= MAX_RECORD_BYTES:
                 self._reject(
-                    Refusal("limit", f"an event may have {MAX_RECORD_BYTES:,} bytes", encoded), origin
+                    Refusal("limit", f"an event may have {MAX_RECORD_BYTES:,} bytes", encoded), name, origin
                 )
             else:
                 target = (event_topic(event), partition_of(key, self._resources.partitions))
                 self._forwards.setdefault(target, []).append(encoded)
         return kept, kept_origins
 
-    def _reject(self, refusal: Refusal, origin: ConsumerRecord) -> None:
-        self._partition.reject(self._report(refusal, origin))
+    def _reject(self, refusal: Refusal, name: str, origin: BareRecord) -> None:
+        self._partition.reject(self._report(refusal, name, origin))
 
-    def _report(self, refusal: Refusal, origin: ConsumerRecord) -> Rejected:
+    def _report(self, refusal: Refusal, name: str, origin: BareRecord) -> Rejected:
         self._pending_events += 1
-        place = {"partition": origin.partition, "offset": origin.offset}
+        place = {"partition": self.number, "offset": origin.offset}
         self._progress.rejected[refusal.kind] = self._progress.rejected.get(refusal.kind, 0) + 1
-        return rejected(refusal, origin.timestamp / 1000, origin.topic, **place)
+        return rejected(refusal, origin.timestamp / 1000, self._settings.topic(name), **place)
 
-    async def _obey(self, name: str, record: ConsumerRecord) -> None:
+    async def _obey(self, name: str, record: BareRecord) -> None:
         if (unread := self._set_aside.pop((name, record.offset), None)) is not None:
-            self._reject(Refusal("set_aside", "the operator set this record aside", unread), record)
+            self._reject(Refusal("set_aside", "the operator set this record aside", unread), name, record)
         elif OVERSIZED in record.headers:
-            self._reject(Refusal("limit", OVERSIZED_REASON, b""), record)
+            self._reject(Refusal("limit", OVERSIZED_REASON, b""), name, record)
         elif END_OF_INPUT in record.headers:
             # The marker's offset is committed last, so that a successor would finish the sealing.
             self.offsets[name] = record.offset
@@ -265,7 +269,7 @@ class JoinShard(Shard):
             try:
                 self._partition.reject(read_rejection(value))
             except StreamperfError as error:
-                self._reject(Refusal("invalid", str(error), value), record)
+                self._reject(Refusal("invalid", str(error), value), name, record)
 
     async def _checkpoint(self) -> None:
         """The commit order. `docs/guarantees.md` says what a failure at each step does."""

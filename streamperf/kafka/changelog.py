@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from aiokafka import ConsumerRecord
 from xxhash import xxh3_64_intdigest, xxh32_intdigest
 
+from streamperf.kafka.bundles import BareRecord
 from streamperf.kafka.pieces import join_keyed, piece_keys, split_keyed
 from streamperf.model.limits import MAX_VALUE_BYTES
 
@@ -20,7 +20,7 @@ class Changelog:
         self._stamps: dict[bytes, int] = {}
         self._total = 0
 
-    def replay(self, records: Iterable[ConsumerRecord]) -> None:
+    def replay(self, records: Iterable[BareRecord]) -> None:
         for record in records:
             if record.value is None:
                 self._records.pop(record.key, None)

@@ -62,15 +62,18 @@ def decode_events(data: bytes, arrival: float) -> tuple[list[Event], list[Refusa
     try:
         decoded = _decode_msgpack(data) if is_msgpack(data) else _decode_json(data)
         events: list[Event] = decoded if type(decoded) is list else [decoded]
-        _check_all(events, arrival, may_be_long=_longest_text(data) > MAX_NAME_BYTES)
+        _check_all(events, arrival, may_be_long=_may_have_long_text(data))
     except _DECODING_ERRORS:
         return _decode_one_by_one(data, arrival)
     return events, []
 
 
-def _longest_text(data: bytes) -> int:
-    """At least the length of any text in a record. A time in MessagePack starts with two bytes that no text has."""
-    return len(data) if len(data) <= MAX_NAME_BYTES else max(map(len, data.split(b"\xcbA")))
+def _may_have_long_text(data: bytes) -> bool:
+    """Whether some text may be too long for a name. A time in MessagePack starts with two bytes that no text has."""
+    at = 0
+    while at >= 0 and len(data) - at > MAX_NAME_BYTES:
+        at = data.rfind(b"\xcbA", at + 1, at + MAX_NAME_BYTES)
+    return at < 0
 
 
 def decode_singles(records: list[bytes], arrival: float) -> list[Event] | None:

@@ -75,7 +75,7 @@ class TaskPerfRecord(TaskPerf, kw_only=True):
     truncated: bool = False
 
 
-class JobPerf(Struct, kw_only=True, omit_defaults=True, gc=False):
+class JobPerf(Struct, omit_defaults=True, gc=False):
     """A row of the `job-perf` table, and a line of `perf.jsonl`.
 
     `truncated` says that `work_stats`, and if need be `task_stats` and `attrs`, were left out to fit.

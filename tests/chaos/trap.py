@@ -112,10 +112,10 @@ def poison(signal_name):
 
     ingest = Partition.ingest
 
-    def _ingest(self, events, report):
+    def _ingest(self, events, *rest):
         if any(getattr(event, "job", None) == "poison" for event in events):
             os.kill(os.getpid(), signal.Signals[signal_name])
-        return ingest(self, events, report)
+        return ingest(self, events, *rest)
 
     Partition.ingest = _ingest
 
