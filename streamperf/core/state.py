@@ -11,6 +11,7 @@ one's default must therefore mean that nothing was counted. If the same facts no
 from msgspec import Struct
 
 from streamperf.model import events as ev
+from streamperf.model.structs import often_set
 
 # The version of the join's rules. A job that was derived under an older one is derived again whole.
 RULES = 2
@@ -100,6 +101,7 @@ class Beats(Struct, array_like=True, gc=False):
     count: int
 
 
+@often_set
 class Attempt(Row):
     # None stands for the absence of attempts in a workunit that ended, which has a record too.
     number: int | None = None
@@ -127,6 +129,7 @@ class Attempt(Row):
     alerted: tuple[str, ...] = ()
 
 
+@often_set
 class Work(Row):
     queued: ev.WorkQueued | None = None
     done: ev.WorkDone | None = None
@@ -154,6 +157,7 @@ class Parent(Row):
     first_start: float | None = None
 
 
+@often_set
 class Task(Parent):
     ready: ev.TaskReady | None = None
     end: ev.TaskEnd | None = None
@@ -166,6 +170,7 @@ class Task(Parent):
     watch: Watch | None = None
 
 
+@often_set
 class Job(Parent):
     id: str = ""
     submit: ev.JobSubmit | None = None

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from streamperf.model.attrs import Usage
 from streamperf.model.events import Status
+from streamperf.model.structs import often_set
 
 RECORD_VERSION: Literal[1] = 1
 
@@ -50,6 +51,7 @@ class TaskPerf(Struct, omit_defaults=True, gc=False):
     status: Status
 
 
+@often_set
 class WorkPerfRecord(WorkPerf, kw_only=True):
     """A row of the `work-perf` table. `truncated` says that sizes and attrs were left out to fit."""
 
@@ -63,6 +65,7 @@ class WorkPerfRecord(WorkPerf, kw_only=True):
     truncated: bool = False
 
 
+@often_set
 class TaskPerfRecord(TaskPerf, kw_only=True):
     """A row of the `task-perf` table. `truncated` says that the sizes were left out to fit."""
 
@@ -75,6 +78,7 @@ class TaskPerfRecord(TaskPerf, kw_only=True):
     truncated: bool = False
 
 
+@often_set
 class JobPerf(Struct, omit_defaults=True, gc=False):
     """A row of the `job-perf` table, and a line of `perf.jsonl`.
 
@@ -102,6 +106,7 @@ class JobPerf(Struct, omit_defaults=True, gc=False):
     generation: int = 0
 
 
+@often_set
 class AttemptRecord(Struct, omit_defaults=True, gc=False):
     """One sealed attempt, on the `accounting` topic. What is unknown is absent.
 

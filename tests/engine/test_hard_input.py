@@ -7,6 +7,7 @@ import time
 
 import psutil
 
+from streamperf import subscribe
 from streamperf.core.progress import PROGRESS_KEY, Progress
 from streamperf.core.timers import Clock
 from streamperf.kafka.connection import open_producer
@@ -23,10 +24,11 @@ def test_workers_close_in_on_the_record_that_kills_them_and_go_on_once_it_is_set
     cluster.publish(jobs("a"))
     [offset] = cluster.send([("events", number, json.dumps(whole_job("poison")).encode())])
     cluster.publish(jobs("b"))
+    failure = {"type": "work.deliver", "time": time.time(), "job": "failing", "exit_status": 1}
     for death in range(6):
         # Nodes that go on reporting on that partition are no sign of its health.
         report = {"type": "node.status", "time": death, "node": "poison", "state": "online", "cores": 1}
-        cluster.publish([report])
+        cluster.publish([report, failure])
         worker = cluster.start_worker(trap=("poison", "SIGKILL"))
         cluster.workers.remove(worker)
         assert wait_for(worker.poll) == -signal.SIGKILL
@@ -43,6 +45,10 @@ def test_workers_close_in_on_the_record_that_kills_them_and_go_on_once_it_is_set
     [reject] = cluster.wait_until(lambda: cluster.listener.records["rejected"])
     assert (reject["kind"], json.loads(reject["data"])) == ("set_aside", whole_job("poison"))
     wait_for(lambda: "partition_stuck" not in cluster.findings())
+    # Through all those deaths and repeats, the one failure is told once.
+    cluster.wait_until(lambda: ("failing", "0", 0) in cluster.listener.subscriber.rows["work-perf"])
+    alerts = subscribe("alerts", settings=cluster.settings, from_start=True, until_end=True)
+    assert [(alert.kind, alert.job) for alert in alerts] == [("failed", "failing")]
 
 
 def test_a_batch_that_expands_past_the_bound_is_refused_by_name_and_its_neighbours_are_read(cluster):

@@ -9,6 +9,7 @@ from aiokafka.structs import OffsetAndMetadata
 
 from streamperf.engine import transaction
 from streamperf.engine.transaction import Writer
+from streamperf.kafka.bundles import bundled, unbundle
 from streamperf.kafka.connection import open_admin, open_consumer
 from streamperf.kafka.topics import ensure_topics, worker_group
 
@@ -45,6 +46,21 @@ async def test_a_successor_aborts_the_open_transaction_and_its_owner_cannot_comm
             await former.write("journal", 0, [(None, b"stale")])
             await commit(await fence(), b"fresh")
     assert await first_committed(settings) == b"fresh"
+
+
+async def test_whole_batches_hold_only_committed_records_from_the_offset_sought(settings, fence):
+    writer, place = await fence(), TopicPartition(settings.topic("journal"), 0)
+    async with writer.transaction({}):
+        await writer.write("journal", 0, [(None, b"read"), (None, b"unread")])
+    with pytest.raises(ProducerFenced):
+        async with writer.transaction({}):
+            await writer.write("journal", 0, [(None, b"aborted")])
+            await commit(await fence(), b"last")
+    async with open_consumer(settings, value_deserializer=bundled) as consumer:
+        consumer.assign([place])
+        consumer.seek(place, 1)
+        bundles = [await asyncio.wait_for(consumer.getone(), 60) for _ in range(2)]
+    assert [record.value for record in unbundle(bundles, 1)] == [b"unread", b"last"]
 
 
 async def test_a_transaction_that_stands_still_is_given_up(fence, monkeypatch):
