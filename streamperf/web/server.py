@@ -38,6 +38,8 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 _COMPRESS_FROM = 32_000
+# A page asks for ten usage reports at once, and each may read years of the books.
+_REPORTS_AT_ONCE = 2
 
 Guarded = Callable[[web.Request, Reader], Awaitable[web.StreamResponse]]
 
@@ -83,6 +85,7 @@ class Routes:
     def __init__(self, sources: Sources, access: Access, dialect: str | None, rates: Rates | None) -> None:
         self._sources = sources
         self._rates = rates
+        self._reports = asyncio.Semaphore(_REPORTS_AT_ONCE)
         self._access = access
         self._dialect = dialect
 
@@ -94,6 +97,8 @@ class Routes:
             "/metrics": self._metrics,
             r"/job/{id:[\s\S]+}": self._perf,
         }
+        for path in (f"{api.PREFIX}/usage", f"{api.PREFIX}/usage.csv"):
+            guarded[path] = self._in_turn(guarded[path])
         # These tell nothing about the cluster. The page has to load before it can ask for the token.
         public: dict[str, Handler] = {
             "/livez": self._health,
@@ -112,6 +117,15 @@ class Routes:
             return await handler(request, self._access.check(request))
 
         return check_first
+
+    def _in_turn(self, handler: Guarded) -> Guarded:
+        async def wait_first(request: web.Request, reader: Reader) -> web.StreamResponse:
+            async with self._reports:
+                if request.transport is None:
+                    raise web.HTTPRequestTimeout(text="the client has left")
+                return await handler(request, reader)
+
+        return wait_first
 
     def _endpoint(self, endpoint: Callable[[api.Call, Any], Awaitable[object]]) -> Guarded:
         kind = get_type_hints(endpoint)["query"]

@@ -1,6 +1,7 @@
 import json
 import re
 import subprocess
+import time
 from urllib.parse import urlencode
 
 import pytest
@@ -9,9 +10,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from streamperf.local.child import Child
 from streamperf.model.counters import LABELS
-from streamperf.web.metrics import MAX_NAMES
+from streamperf.web.metrics import MAX_NAMES, MAX_REASONS
 from tests.support import ROOT, wait_for
-from tests.web.scenario import Server, T, event, publish, report_poll
+from tests.web.scenario import Server, T, attempt, event, publish, report_poll
 
 PROMETHEUS = ROOT / "deploy" / "prometheus"
 
@@ -102,8 +103,27 @@ def test_every_query_of_the_grafana_dashboard_finds_data(server, query):
         wait_for(lambda filled=filled: query(filled))
 
 
+def test_queues_reasons_suspensions_alerts_and_collectors_are_there_with_bounded_labels(server):
+    """This and the next change the scenario."""
+
+    def values(name):
+        return {"".join(one.labels.values()): one.value for one in families(server)[f"streamperf_{name}"].samples}
+
+    events = [event("work.suspend", T + 400, job="overdue")]
+    for n in range(150):
+        attrs = {"queue": f"q{n}", "reason": f"Busy, nodes n{n}" if n < 100 else f"Why{n}"}
+        events += [event("job.submit", T, job=f"j{n}", attrs=attrs), event("work.queued", T, job=f"j{n}")]
+    publish(server.settings, events + attempt("broken", time.time() - 1, time.time(), exit_status=1))
+    report_poll(server.settings, "south", ago=7200)
+    wait_for(lambda: values("queues_omitted") == {"": 151 - MAX_NAMES} and values("work_suspended") == {"": 1})
+    assert len(values("queue_queued")) == MAX_NAMES and values("queue_cores")["long"] == 4
+    reasons = wait_for(lambda: sum((found := values("work_waiting")).values()) == values("work_queued")[""] and found)
+    assert reasons["Busy"] == 100 and len(reasons) == MAX_REASONS + 1
+    wait_for(lambda: values("alerts_recent")["failed"] and values("collector_up").get("south") == 0)
+    assert 7200 <= values("collector_age_seconds")["south"] < 7800
+
+
 def test_a_thousand_pools_give_no_more_series_than_the_limit(server):
-    """Last, because it changes the scenario."""
     publish(server.settings, [event("pool.weight", T, pool=f"p{n}", weight=0.001) for n in range(998)])
     wait_for(lambda: families(server)["streamperf_pools_omitted"].samples[0].value == 1000 - MAX_NAMES)
     pools = [sample.labels["pool"] for sample in families(server)["streamperf_pool_allocation_cores"].samples]

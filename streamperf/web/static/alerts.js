@@ -5,10 +5,10 @@ import { badge, byId, clipped, element, fill, plain } from "./dom.js";
 import { count, duration, moment, total } from "./format.js";
 import { jobLink } from "./jobs.js";
 import { serverNow } from "./live.js";
-import { poll, workersAreOld } from "./panel.js";
+import { poll, liveIsOld } from "./panel.js";
 import { lineParts } from "./timeline.js";
 
-const [FEW, MANY] = [4, 1000];
+const [FEW, MANY] = [3, 1000];
 const TONES = { failed: "failed", lost: "failed", unreachable: "failed", overdue: "queued", straggler: "queued" };
 
 export function startAlerts() {
@@ -32,7 +32,7 @@ export function startAlerts() {
         opener("alerts", Math.min(kept, MANY), FEW),
       );
     },
-    old: ({ warning }) => workersAreOld() || (warning && "not being read"),
+    old: ({ warning }) => liveIsOld() || (warning && "not being read"),
   });
 }
 

@@ -5,7 +5,7 @@ import { bar, byId, clipped, element, fill, gauge, legendItem } from "./dom.js";
 import { amount, count, counted, percent } from "./format.js";
 import { jobsLink } from "./jobs.js";
 import { live, onLive, prose } from "./live.js";
-import { markOld, poll, workersAreOld } from "./panel.js";
+import { markOld, poll, liveIsOld } from "./panel.js";
 
 const FEW_POOLS = 3;
 export const POOL_TONES = 6;
@@ -40,7 +40,7 @@ let queuedByPool = new Map();
 
 export function startCounters() {
   byId("counters").append(...Object.values(cards));
-  for (const group of Object.keys(SUMMARIES)) markOld(cards[group], workersAreOld);
+  for (const group of Object.keys(SUMMARIES)) markOld(cards[group], liveIsOld);
   poll(cards.pools, {
     every: 2,
     load: (_, get) => get("pools", { limit: 20000 }),
@@ -48,7 +48,7 @@ export function startCounters() {
       queuedByPool = new Map(pools.map((pool) => [pool.pool, pool]));
       show();
     },
-    old: workersAreOld,
+    old: liveIsOld,
   });
   onLive(show);
   watch(show);

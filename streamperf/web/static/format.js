@@ -9,7 +9,7 @@ const pad = (number) => String(number).padStart(2, "0");
 export const count = (number) => (number == null ? "–" : whole.format(number));
 const fine = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
 /** With fractions where they matter. */
-export const amount = (number) => (number == null || number >= 1000 ? count(number) : fine.format(number));
+export const amount = (number) => (number == null || number >= 100 ? count(number) : fine.format(number));
 export const total = (numbers) => numbers.reduce((sum, number) => sum + (number ?? 0), 0);
 export const compact = (number) => short.format(number);
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;

@@ -68,7 +68,9 @@ function showHealth() {
   const oldest = sources.collectors.toSorted((one, other) => other.age - one.age).slice(0, MAX_COLLECTORS);
   fill(
     byId("health"),
-    oldest.map(({ source, age, message }) => item(duration(Math.round(age)), [clipped(source), "age"], message)),
+    oldest.map(({ source, age, message }) =>
+      item(duration(Math.round(age)), ["since", clipped(source), "poll"], message),
+    ),
     item(count(events_per_second), "events/s"),
     item(count(workers), workers === 1 ? "worker" : "workers"),
     item(count(lag), "lag"),

@@ -7,7 +7,7 @@ import { byId, element, fill, gauge, table } from "./dom.js";
 import { count, counted, duration, minute, roundWindow, total } from "./format.js";
 import { booksAreOld } from "./header.js";
 import { live, prose, serverNow } from "./live.js";
-import { poll, workersAreOld } from "./panel.js";
+import { poll, liveIsOld } from "./panel.js";
 
 const DAY = 86400;
 const RANGES = { "15m": 900, "1h": 3600, "6h": 21600, "24h": DAY, "7d": 7 * DAY, "30d": 30 * DAY, "1y": 365 * DAY };
@@ -74,7 +74,7 @@ export function startHistory() {
 const zoom = (from, to, edit) =>
   go({ range: null, from: Math.floor(from / 60) * 60, to: Math.ceil(to / 60) * 60 }, edit);
 
-const isCutShort = () => shown.range[1] >= shown.history.reach && (booksAreOld() || workersAreOld());
+const isCutShort = () => shown.range[1] >= shown.history.reach && (booksAreOld() || liveIsOld());
 
 async function load({ preset, from, to }, get) {
   let bounds = { from, to, window: roundWindow(to - from, WINDOWS) };

@@ -4,8 +4,8 @@ import { addressed, go, isOpened, link, opener, watch } from "./address.js";
 import { badge, bar, byId, clipped, element, fill, legendItem, plain, table, tile, wrapped } from "./dom.js";
 import { amount, count, counted, duration, minute, percent, size, total, waitAndRun } from "./format.js";
 import { JOB_PARTS, jobLink, stateBadges, without } from "./jobs.js";
-import { poll, workersAreOld } from "./panel.js";
-import { lineParts, startTimeline } from "./timeline.js";
+import { liveIsOld, poll, sourceIsOld } from "./panel.js";
+import { lineParts, nameOf, startTimeline } from "./timeline.js";
 
 const FEW = 12;
 const MAX_ROWS = 5000;
@@ -37,7 +37,7 @@ export function startJob() {
   });
   poll(dialog, {
     // Even an ended job may go on: with a retry, or another task.
-    every: 2,
+    every: ({ job }) => (job.sealed ? 5 : 2),
     question: () => named() && { ...named(), limit: ["setbacks", "stragglers"].some(isOpened) ? MAX_ROWS : FEW },
     load: (query, get) => get("job", query),
     show(explanation) {
@@ -51,7 +51,7 @@ export function startJob() {
       );
       showTimeline({ ...named(), explanation });
     },
-    old: workersAreOld,
+    old: ({ job }) => liveIsOld() || (!job.sealed && sourceIsOld(job.source)),
   });
 
   byId("job-tables").onclick = ({ target }) => {
@@ -60,7 +60,9 @@ export function startJob() {
     byId("timeline-frame").focus({ preventScroll: true });
   };
   byId("job-close").onclick = () => dialog.close();
-  dialog.onclick = (event) => event.clientX < dialog.offsetLeft && event.target === dialog && dialog.close();
+  dialog.onclick = (event) => {
+    if (event.target === dialog && event.clientX < dialog.offsetLeft) dialog.close();
+  };
   dialog.onclose = () => {
     if (dialog.open) return;
     const all = ["pools", "queues", "reasons", "alerts", "rows"].filter(isOpened);
@@ -167,7 +169,7 @@ function taskTable({ tasks, phases }) {
 
 const workunitColumn = [
   "Workunit",
-  (work) => element("a.line", { href: link(lineParts(work)) }, clipped(`${work.task}, rank ${work.rank}`)),
+  (work) => element("a.line", { href: link(lineParts(work)) }, clipped(nameOf(work))),
 ];
 
 function setbacks({ setbacks, failures, causes }) {

@@ -6,7 +6,7 @@ import { amount, count, day, duration, moment, startOfDay, waitAndRun } from "./
 import { booksAreOld, sourceNames } from "./header.js";
 import { live, prose, serverNow } from "./live.js";
 import { pager } from "./pager.js";
-import { poll, workersAreOld } from "./panel.js";
+import { poll, liveIsOld } from "./panel.js";
 
 const PAGE = 25;
 const STATES = { "": "All", running: "Running", waiting: "Queued", stuck: "Stuck", ended: "Ended", failed: "Failed" };
@@ -54,7 +54,7 @@ export function startJobs() {
       turnPage(page.next);
       return show(page);
     },
-    old: workersAreOld,
+    old: liveIsOld,
   });
 }
 
@@ -102,13 +102,13 @@ function show({ jobs, time, warning }) {
     ];
   const columns = [
     ["Job", (job) => element("a", { href: jobLink({ job: job.job, serial: job.serial }) }, clipped(job.job))],
+    ["State", stateBadges],
     ["Name", (job) => clipped(job.name)],
     narrowing("owner", "Owner"),
     narrowing("queue", "Queue"),
     narrowing("account", "Account"),
     new Set([...jobs.map(({ source }) => source), ...sourceNames()].filter(Boolean)).size > 1 &&
       narrowing("source", "Source"),
-    ["State", stateBadges],
     ["Workunits ended", progress],
     [">Cores", ({ activity }) => count(activity?.cores)],
     jobs.some(({ activity }) => activity?.gpus) && [">GPUs", ({ activity }) => amount(activity?.gpus)],
@@ -163,5 +163,5 @@ function progress({ activity, state, workunits, total_work }) {
   if (!activity) return element("div.progress", bar({ [state]: 1 }), count(workunits));
   const { ended, running, suspended } = activity;
   const parts = { finished: ended, running: running - suspended, suspended, idle: total_work - ended - running };
-  return element("div.progress", bar(parts), `${count(ended)} of ${count(total_work)}`);
+  return element("div.progress", bar(parts), total_work ? `${count(ended)} of ${count(total_work)}` : "–");
 }

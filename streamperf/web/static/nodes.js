@@ -6,7 +6,7 @@ import { amount, count, counted, moment } from "./format.js";
 import { jobsLink } from "./jobs.js";
 import { prose } from "./live.js";
 import { pager } from "./pager.js";
-import { poll, workersAreOld } from "./panel.js";
+import { poll, liveIsOld } from "./panel.js";
 import { clamp, hideTip, showTip } from "./pointing.js";
 
 const MAX_CELLS = 20000;
@@ -75,7 +75,7 @@ export function startNodeGrid() {
       showCells(grid, nodes);
       stopAt(current);
     },
-    old: workersAreOld,
+    old: liveIsOld,
   });
 }
 
@@ -121,7 +121,13 @@ export function startNodeList() {
       if (!nodes.length) return ["host", "nodes", "beyond"].some(addressed) ? "No node matches." : prose(NO_NODES);
       const columns = [
         ["Node", ({ node }) => element("a", { href: jobsLink({ node }) }, clipped(node))],
-        ["State", ({ state, reachable }) => element("span.chips", !reachable && badge("unreachable"), badge(state))],
+        [
+          "State",
+          ({ state, reachable }) =>
+            reachable
+              ? badge(state)
+              : element("span.chips", badge("unreachable"), element("span.note", `last ${state}`)),
+        ],
         ["Cores busy", ({ busy, cores }) => held("busy", busy, cores)],
         nodes.some(({ gpus }) => gpus) && [
           "GPUs busy",
@@ -135,6 +141,6 @@ export function startNodeList() {
         table("List of nodes", nodes, columns, ({ node }) => node),
       );
     },
-    old: workersAreOld,
+    old: liveIsOld,
   });
 }

@@ -4,10 +4,11 @@ import { watch } from "./address.js";
 import { get } from "./api.js";
 import { element, fill } from "./dom.js";
 import { duration } from "./format.js";
-import { freshness, localNow, onLive, prose } from "./live.js";
+import { freshness, live, localNow, onLive, prose } from "./live.js";
 
 // Seconds: how late an answer may be, how long a new question may take unremarked, and when one is given up.
 const [LATE, UNNOTICED, GIVEN_UP] = [4, 0.4, 60];
+const RETRY = 2;
 
 const checks = [];
 const checkAll = () => checks.forEach((check) => check());
@@ -32,15 +33,23 @@ export function markOld(node, reason) {
 }
 
 /** Why what the workers tell is not the present, if it is not. */
-export function workersAreOld() {
+export function liveIsOld() {
   const { state, age } = freshness();
-  return state !== "live" && age !== null && (age < 5 ? "not live" : `${duration(age)} old`);
+  if (state === "live") return sourceIsOld();
+  return age !== null && (age < 5 ? "not live" : `${duration(age)} old`);
+}
+
+/** The same for what is collected from one source, or from all. */
+export function sourceIsOld(name) {
+  const collectors = live.counters?.collectors.filter(({ source }) => name === undefined || source === name) ?? [];
+  const stopped = collectors.length > 0 && collectors.every(({ state }) => state === "stale" || state === "failing");
+  return stopped && `${duration(Math.min(...collectors.map(({ age }) => age)))} old`;
 }
 
 /**
  * Keep the panel `node` showing the answer to `question()`, which is null while nothing is to be asked.
  *
- * `load(question, get)` is called again `every` seconds after each answer, and at once for a new question.
+ * `load(question, get)` is called at once for a new question, and again after `every` or `every(answer)` seconds.
  * `show(answer)` is also called when the address changes. It may return a message, to stand in for the `.body`.
  * `old(answer)` may give a reason why even a new answer is not the present.
  * Returns the function to call when the question may have changed for another cause than the address.
@@ -52,6 +61,8 @@ export function poll(node, { every, question = () => ({}), load, show, old = () 
   // The question, as text, and since when it stands. `last` is the last answer, perhaps to an earlier one.
   let asked = { text: "null" };
   let [last, failure, request, timer] = [null, "", null, null];
+
+  const pause = () => (typeof every === "number" ? every : every(last.answer));
 
   function draw() {
     const answered = last?.asked === asked;
@@ -76,12 +87,11 @@ export function poll(node, { every, question = () => ({}), load, show, old = () 
     );
     if (own.signal.aborted) return;
     failure = outcome.error?.message ?? "";
-    const took = localNow() - started;
-    // A slow server gets as long a rest as it took.
-    timer = setTimeout(ask, 1000 * (failure ? Math.min(every, 2) : Math.max(every, Math.min(took, 10))));
     // A job that was retracted, say, is not old but gone.
     if (outcome.error?.refused) last = null;
     if (!failure) last = { asked, answer: outcome.answer, time: localNow() };
+    // A slow server gets as long a rest as it took.
+    timer = setTimeout(ask, 1000 * Math.max(failure ? RETRY : pause(), Math.min(localNow() - started, 10)));
     draw();
     checkAll();
   }
@@ -98,7 +108,7 @@ export function poll(node, { every, question = () => ({}), load, show, old = () 
     if (last?.asked !== asked) return !failure && localNow() - asked.since > UNNOTICED && "loading";
     const age = localNow() - last.time;
     if (failure) return `${duration(age)} old: the request failed`;
-    return age > every + LATE ? `${duration(age)} old` : old(last.answer);
+    return age > pause() + LATE ? `${duration(age)} old` : old(last.answer);
   });
   document.addEventListener("visibilitychange", ask);
   queueMicrotask(() => watch(update));

@@ -5,15 +5,15 @@ import { byId, clipped, element, fill, gauge, table } from "./dom.js";
 import { amount, count, counted } from "./format.js";
 import { jobsLink } from "./jobs.js";
 import { live, onLive } from "./live.js";
-import { markOld, poll, workersAreOld } from "./panel.js";
+import { markOld, poll, liveIsOld } from "./panel.js";
 
 const FEW = 5;
 
 export function startQueues() {
-  markOld(byId("queues"), workersAreOld);
+  markOld(byId("queues"), liveIsOld);
   onLive(showQueues);
   watch(showQueues);
-  poll(byId("waiting"), { every: 2, load: (_, get) => get("waiting"), show: showWaiting, old: workersAreOld });
+  poll(byId("waiting"), { every: 2, load: (_, get) => get("waiting"), show: showWaiting, old: liveIsOld });
 }
 
 function showQueues() {

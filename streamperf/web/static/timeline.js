@@ -19,6 +19,8 @@ const TONE_OF = { running: "ongoing", failed: "lost", other: "compute" };
 
 const keyOf = ({ task, rank }) => `${rank}:${task}`;
 
+export const nameOf = ({ name, task, rank }) => name || `${task}, rank ${rank}`;
+
 /** The parts of the address that open this workunit, and zoom in on its line. */
 export const lineParts = (work) => ({ task: null, work: keyOf(work), zoom: `,,${NEARBY},${keyOf(work)}` });
 
@@ -40,7 +42,7 @@ function describe({ work, spans }) {
   });
   const { stage_in = 0, stage_out = 0, cpu, memory } = work.attempts.at(-1) ?? {};
   return [
-    `${work.task}, rank ${work.rank}: ${work.state}`,
+    `${nameOf(work)}: ${work.state}`,
     `In the queue for ${duration(queued)}`,
     ...attempts,
     stage_in + stage_out > 0 && `Stage-in ${duration(stage_in)}, stage-out ${duration(stage_out)}`,
@@ -99,9 +101,12 @@ export function startTimeline() {
       if (answer !== page || order !== arranged) lines = arrange(answer.workunits, ORDERS[order]);
       [page, arranged] = [answer, order];
       const zoom = readZoom(addressed("zoom"), lines);
-      const opened = lines.find(({ key }) => key === addressed("work"));
+      // A name such as 14_3 means one workunit.
+      const { element: named } = job.explanation;
+      const opened = lines.find(({ key }) => key === (addressed("work") ?? (named && keyOf(named))));
+      const detailed = opened?.work ?? named;
       byId("timeline-reset").hidden = !zoom;
-      fill(byId("workunit"), opened && attemptTable(opened.work));
+      fill(byId("workunit"), detailed && attemptTable(detailed));
       fill(byId("timeline-note"), lines.length > 0 && note(page, zoom, picture.capacity));
       if (!lines.some(({ spans }) => spans.length)) return "No workunit has been queued or started.";
       for (const item of byId("timeline-legend").querySelectorAll(".suspended"))
@@ -164,7 +169,8 @@ function note({ workunits, total, start, task }, zoom, capacity) {
   return `${shown}${each}. Drag to zoom${zoom ? ", scroll to move" : ""}.`;
 }
 
-function attemptTable({ task, rank, state, attempts }) {
+function attemptTable(work) {
+  const { state, attempts } = work;
   const columns = [
     ["Attempt", ({ number }) => number],
     ["Status", ({ status }) => badge(status)],
@@ -180,9 +186,9 @@ function attemptTable({ task, rank, state, attempts }) {
   return [
     element(
       "header",
-      element("h4", clipped(`${task}, rank ${rank}`)),
+      element("h4", clipped(nameOf(work))),
       badge(state),
-      element("a", { href: link({ work: null }) }, "Hide"),
+      addressed("work") !== null && element("a", { href: link({ work: null }) }, "Hide"),
     ),
     attempts.length > 0 && table("List of attempts", attempts, columns),
   ];

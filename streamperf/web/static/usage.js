@@ -20,10 +20,10 @@ import { ZONE, amount, count, day, duration, percent, startOfDay, total } from "
 import { booksAreOld } from "./header.js";
 import { chip, jobLink } from "./jobs.js";
 import { live, onLive, prose, serverNow } from "./live.js";
-import { poll, workersAreOld } from "./panel.js";
+import { poll, liveIsOld } from "./panel.js";
 
 const [HOUR, DAY] = [3600, 86400];
-const EVERY = 30;
+const EVERY = 60;
 const [STACKED, RANKED, FEW_ROWS, MAX_ROWS] = [7, 6, 15, 1000];
 const KEYS = "account owner queue qos project group department pool source name task status gpu_type job".split(" ");
 // What a click leads on to: the first of these that is not fixed yet.
@@ -152,7 +152,7 @@ const usagePanel = (id, { question, load = (query, get) => get("usage", query), 
     question: () => extent && question(),
     load,
     show: (answer) => show(answer, byId(id).querySelector(".body"), byId(id).querySelector("header .note")),
-    old: () => range().to > serverNow() - DAY && (booksAreOld() || workersAreOld()),
+    old: () => range().to > serverNow() - DAY && (booksAreOld() || liveIsOld()),
   });
 
 /** The address that looks into one value of a key, or opens it if it is a job. */
@@ -170,6 +170,7 @@ const startSummary = () =>
   usagePanel("usage-summary", {
     question: scope,
     show({ total: all, currency, warning }, body) {
+      if (!all.jobs) return prose(`${NOTHING} ${warning}`);
       const running = (seconds) => seconds > 0 && `${hours(seconds)} still running`;
       fill(
         body,
@@ -203,10 +204,10 @@ function periodOf({ from, to }) {
   return days <= 3.5 ? "hour" : days <= 130 ? "day" : days <= 4000 ? "month" : "year";
 }
 
-/** The periods of a range that have begun, as the server labels them. An hour is known by its start instead. */
-function windowsOf({ from, to }, period) {
+/** The periods of a range that began before `known`, as the server labels them. An hour is known by its start instead. */
+function windowsOf({ from, to }, period, known) {
   const windows = [];
-  for (let start = from; start < Math.min(to, serverNow()); start = windows.at(-1).end) {
+  for (let start = from; start < Math.min(to, known); start = windows.at(-1).end) {
     const date = new Date(start * 1000);
     const end = {
       hour: start + HOUR,
@@ -247,6 +248,7 @@ function startChart() {
         largest.left_out > 0 && get("usage", { ...query, by: period }),
       ]);
       return {
+        time: largest.time,
         query,
         key,
         period,
@@ -255,7 +257,7 @@ function startChart() {
         whole: whole && byWindow(whole.rows, period),
       };
     },
-    show({ query, key, period, values, parts, whole }) {
+    show({ time, query, key, period, values, parts, whole }) {
       const [name] = MEASURES[measure()];
       if (!values.length) return `No ${name.toLowerCase()} in this period.`;
       const sum = (rows = []) => total(rows.map((row) => measured(row)));
@@ -268,7 +270,9 @@ function startChart() {
       }));
       const rest = ({ id }) => Math.max(0, sum(whole.get(id)) - sum(parts.get(id)));
       if (whole) series.push({ label: "all others", tone: "other", kind: "bars", of: rest });
-      chart.show(`${name} per ${period}`, [query.from, query.to], windowsOf(query, period), series, { whole: false });
+      chart.show(`${name} per ${period}`, [query.from, query.to], windowsOf(query, period, time), series, {
+        whole: false,
+      });
     },
   });
 }
@@ -280,7 +284,7 @@ function startUtilisation() {
   return usagePanel("utilisation", {
     question: () => ({ ...range(), timezone: ZONE, by: periodOf(range()) }),
     load: async (query, get) => ({ query, report: await get("utilisation", query) }),
-    show({ query, report: { rows, total: all } }) {
+    show({ query, report: { rows, total: all, time } }) {
       if (!all.available_core_seconds && !all.down_core_seconds) return "No node was reported in this period.";
       const figure = (name, kind) =>
         tile(
@@ -303,7 +307,7 @@ function startUtilisation() {
         },
         { label: "down", tone: "failed", kind: "bars", of: part("down") },
       ];
-      chart.show(`${name} per ${query.by}`, [query.from, query.to], windowsOf(query, query.by), series, {
+      chart.show(`${name} per ${query.by}`, [query.from, query.to], windowsOf(query, query.by, time), series, {
         whole: false,
       });
     },
@@ -333,7 +337,7 @@ function startRankings() {
   const use = () => ({
     column: measure(),
     meaning: MEASURES[measure()][0].toLowerCase().replace("gpu", "GPU"),
-    text: (row) => amount(measured(row)),
+    text: (row) => (measure() === "cost" ? money : amount)(measured(row)),
   });
   const waits = () => ({
     column: "wait_p95",

@@ -3,7 +3,14 @@
 import pytest
 from axe_playwright_python.base import AXE_SCRIPT
 
+# Chromium draws its own toolbar as web pages, at three times the cost of ours. This list replaces Playwright's.
+UNUSED_FEATURES = (
+    "InitialWebUI,WebUIReloadButton,WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,"
+    "PreloadTopChromeWebUI,SpareRendererForSitePerProcess,PaintHolding,HttpsUpgrades,MediaRouter,"
+    "DialMediaRouteProvider,Translate,OptimizationHints,NetworkTimeServiceQuerying,AimEnabled"
+)
 OFFLINE_CHROMIUM = [
+    f"--disable-features={UNUSED_FEATURES}",
     "--disable-gpu",
     "--disable-quic",
     "--no-first-run",
@@ -45,9 +52,10 @@ def swipe(page, target, start, end):
 
 
 def tab_to(page, target):
+    node = target.element_handle()
     for _ in range(150):
         page.keyboard.press("Tab")
-        if target.evaluate("node => node === document.activeElement"):
+        if node.evaluate("node => node === document.activeElement"):
             return
     raise AssertionError(f"Tab does not reach {target}")
 

@@ -7,7 +7,8 @@ from playwright.sync_api import expect, sync_playwright
 from tests.web.page.browsing import OFFLINE_CHROMIUM, OFFLINE_FIREFOX
 from tests.web.scenario import pipeline
 
-expect.set_options(timeout=60_000)
+PATIENCE_MS = 60_000
+expect.set_options(timeout=PATIENCE_MS)
 
 
 @pytest.fixture(scope="package")
@@ -46,7 +47,7 @@ def open_page(browser_of, engine):
     def open_one(**options):
         defaults = {"viewport": {"width": 1440, "height": 1100}, "timezone_id": "UTC"}
         page = browser_of(engine).new_page(**defaults | options)
-        page.set_default_timeout(60_000)
+        page.set_default_timeout(PATIENCE_MS)
         page.on("pageerror", lambda error: faults.append(error.stack or error.message))
         page.on("console", lambda message: "Security" in message.text and faults.append(message.text))
         page.on("request", lambda request: "//127.0.0.1:" in request.url[:25] or faults.append(request.url))
