@@ -7,9 +7,10 @@ const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignific
 const pad = (number) => String(number).padStart(2, "0");
 
 export const count = (number) => (number == null ? "–" : whole.format(number));
-const fine = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
+const [tenths, hundredths] = [1, 2].map((digits) => new Intl.NumberFormat("en", { maximumFractionDigits: digits }));
 /** With fractions where they matter. */
-export const amount = (number) => (number == null || number >= 100 ? count(number) : fine.format(number));
+export const amount = (number) =>
+  number == null || number >= 100 ? count(number) : (number >= 10 ? tenths : hundredths).format(number);
 export const total = (numbers) => numbers.reduce((sum, number) => sum + (number ?? 0), 0);
 export const compact = (number) => short.format(number);
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;

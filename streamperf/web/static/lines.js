@@ -195,7 +195,7 @@ export class Lines {
     const text = getComputedStyle(this.#legend).color;
     const rule = getComputedStyle(this.#frame.closest(".panel")).borderTopColor;
     pen.textAlign = "center";
-    for (const [time, label] of timeTicks(this.#view.from, this.#view.to, width / 90)) {
+    for (const [time, label] of timeTicks(this.#view.from, this.#view.to, Math.max(4, width / 90))) {
       pen.fillStyle = rule;
       pen.fillRect(Math.round(x(time)), -4, 1, height + 4);
       pen.fillStyle = text;

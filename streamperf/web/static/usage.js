@@ -16,14 +16,16 @@ import {
 import { urlOf, withToken } from "./api.js";
 import { Chart } from "./chart.js";
 import { byId, clipped, element, fill, gauge, table, tile } from "./dom.js";
-import { ZONE, amount, count, day, duration, percent, startOfDay, total } from "./format.js";
+import { ZONE, amount, count, day, duration, moment, percent, startOfDay, total } from "./format.js";
 import { booksAreOld } from "./header.js";
 import { chip, jobLink } from "./jobs.js";
 import { live, onLive, prose, serverNow } from "./live.js";
 import { poll, liveIsOld } from "./panel.js";
+import { clamp } from "./pointing.js";
 
 const [HOUR, DAY] = [3600, 86400];
-const EVERY = 60;
+// Seconds: between reports, between those that lack work, and for the latest events to be counted.
+const [EVERY, SOONER, SETTLED] = [60, 15, 2];
 const [STACKED, RANKED, FEW_ROWS, MAX_ROWS] = [7, 6, 15, 1000];
 const KEYS = "account owner queue qos project group department pool source name task status gpu_type job".split(" ");
 // What a click leads on to: the first of these that is not fixed yet.
@@ -145,12 +147,31 @@ function range() {
 
 const scope = () => ({ ...range(), timezone: ZONE, where: allAddressed("where") });
 
+let round = { due: 0 };
+
+/** Running work grows between one report and the next, so all panels count up to one `time` until the next is `due`. */
+function presentRound() {
+  const now = serverNow();
+  if (now >= round.due) round = { time: Math.floor(now) - SETTLED, due: now + EVERY };
+  return round;
+}
+
 /** A panel whose `question` may take the scope for granted. */
 const usagePanel = (id, { question, load = (query, get) => get("usage", query), show }) =>
   poll(byId(id), {
-    every: EVERY,
+    every: ({ rest }) => rest,
     question: () => extent && question(),
-    load,
+    async load(query, get) {
+      const { time, due } = presentRound();
+      const until = query.from < time && time < query.to ? time : null;
+      let lacking = false;
+      const answer = await load(query, async (name, asked) => {
+        const report = await get(name, name === "usage" ? { ...asked, to: until ?? asked.to } : asked);
+        lacking ||= Boolean(report.warning && live.counters);
+        return report;
+      });
+      return { ...answer, until, rest: clamp(due - serverNow() + 0.1, 0, lacking ? SOONER : EVERY + 1) };
+    },
     show: (answer) => show(answer, byId(id).querySelector(".body"), byId(id).querySelector("header .note")),
     old: () => range().to > serverNow() - DAY && (booksAreOld() || liveIsOld()),
   });
@@ -169,7 +190,8 @@ const linked = (key) => (row) => element("a", { href: into(key, row[key]) }, cli
 const startSummary = () =>
   usagePanel("usage-summary", {
     question: scope,
-    show({ total: all, currency, warning }, body) {
+    show({ total: all, currency, warning, until }, body, note) {
+      fill(note, until && `up to ${moment(until).slice(-8)}`);
       if (!all.jobs) return prose(`${NOTHING} ${warning}`);
       const running = (seconds) => seconds > 0 && `${hours(seconds)} still running`;
       fill(
@@ -230,6 +252,12 @@ function chartIn(id) {
   return chart;
 }
 
+/** The axis leaves out the periods that are still to come. */
+function showBars(chart, name, query, period, known, series) {
+  const axis = [query.from, windowsOf(query, period, serverNow()).at(-1)?.end ?? query.to];
+  chart.show(`${name} per ${period}`, axis, windowsOf(query, period, known), series, { whole: false });
+}
+
 function startChart() {
   const chart = chartIn("usage-chart");
   return usagePanel("usage-chart", {
@@ -270,9 +298,7 @@ function startChart() {
       }));
       const rest = ({ id }) => Math.max(0, sum(whole.get(id)) - sum(parts.get(id)));
       if (whole) series.push({ label: "all others", tone: "other", kind: "bars", of: rest });
-      chart.show(`${name} per ${period}`, [query.from, query.to], windowsOf(query, period, time), series, {
-        whole: false,
-      });
+      showBars(chart, name, query, period, time, series);
     },
   });
 }
@@ -307,9 +333,7 @@ function startUtilisation() {
         },
         { label: "down", tone: "failed", kind: "bars", of: part("down") },
       ];
-      chart.show(`${name} per ${query.by}`, [query.from, query.to], windowsOf(query, query.by, time), series, {
-        whole: false,
-      });
+      showBars(chart, name, query, query.by, time, series);
     },
   });
 }

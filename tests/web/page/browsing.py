@@ -2,6 +2,7 @@
 
 import pytest
 from axe_playwright_python.base import AXE_SCRIPT
+from playwright.sync_api import expect
 
 # Chromium draws its own toolbar as web pages, at three times the cost of ours. This list replaces Playwright's.
 UNUSED_FEATURES = (
@@ -52,12 +53,12 @@ def swipe(page, target, start, end):
 
 
 def tab_to(page, target):
-    node = target.element_handle()
-    for _ in range(150):
-        page.keyboard.press("Tab")
-        if node.evaluate("node => node === document.activeElement"):
-            return
-    raise AssertionError(f"Tab does not reach {target}")
+    """From the stop before it, so this fails for whatever Tab passes over."""
+    target.focus()
+    page.keyboard.press("Shift+Tab")
+    expect(target).not_to_be_focused()
+    page.keyboard.press("Tab")
+    expect(target).to_be_focused()
 
 
 def accessibility_faults(page):

@@ -42,6 +42,16 @@ def test_charts_nodes_and_jobs_are_reached_by_keyboard(page, site):
     expect(job_ids(page)).to_be_focused()
 
 
+def test_tab_goes_through_the_whole_page(page, site):
+    page.goto(f"{site.url}#/{FIRST_MINUTES}&search=wordcount")
+    expect(page.locator(".plot .area.busy")).to_be_visible()
+    for _ in range(200):
+        page.keyboard.press("Tab")
+        if page.evaluate("document.activeElement.id") == "metrics":
+            break
+    expect(page.locator("#metrics")).to_be_focused()
+
+
 def test_a_tap_gives_figures_and_a_drag_zooms_on_a_phone(open_page, site):
     page = open_page(**PHONE)
     page.goto(f"{site.url}#/{FIRST_MINUTES}")

@@ -1,5 +1,6 @@
 import csv
 import re
+import time
 
 import pytest
 from msgspec.structs import replace
@@ -7,7 +8,7 @@ from playwright.sync_api import expect
 
 from tests.support import wait_for
 from tests.web.page.browsing import PHONE, fits_the_screen, in_both_browsers, job_ids, tab_to
-from tests.web.scenario import attempt, event, publish, whole
+from tests.web.scenario import T, attempt, event, publish, whole
 
 MARCH, HOUR, DAY = 1_709_251_200, 3600, 86_400
 IN_MARCH = "view=usage&first=2024-03-01&last=2024-03-31"
@@ -60,6 +61,23 @@ def test_the_view_ranks_use_waits_and_waste_and_downloads_its_table(page, books)
     ]
 
 
+def test_all_panels_count_running_work_up_to_one_moment(page, site):
+    submit = event("job.submit", T, job="vast", attrs={"account": "vast"})
+    publish(site.settings, [submit, *attempt("vast", T, None, checkout={"cores": 36_000})])
+    wait_for(lambda: site.job_ids(account="vast", state="running"))
+    ends = set()
+    page.on("request", lambda request: ends.update(re.findall(r"/usage\?.*\bto=(\d+)", request.url)))
+    page.clock.set_fixed_time(time.time())
+    page.goto(f"{site.url}#/view=usage&period=7d&where=account%3Dvast")
+    figures = "#usage-summary .tile:first-child b, #top-accounts b, #usage-table td:nth-child(3)"
+    expect(page.locator(figures)).to_have_count(4)
+    page.locator("#usage-table").get_by_role("link", name="Jobs").click()
+    expect(page.locator("#usage-table th").nth(1)).to_have_text("Jobs ↓")
+    assert len(ends) == 1 and int(ends.pop()) < time.time()
+    wait_for(lambda: len(set(page.locator(figures).all_inner_texts())) == 1)
+    publish(site.settings, [event("job.retract", time.time(), job="vast")])
+
+
 @in_both_browsers
 def test_the_keyboard_reads_the_chart_and_narrows_down_as_far_as_a_job(page, books):
     page.goto(f"{books.url}#/{IN_MARCH}")
@@ -84,6 +102,7 @@ def test_the_view_works_on_a_phone_in_another_time_zone(open_page, books):
     page = open_page(**PHONE, timezone_id="America/Sao_Paulo")
     page.goto(f"{books.url}#/{IN_MARCH}&by=owner")
     expect(page.locator("#top-owners li")).to_have_text(["ines74", "omar52"])
+    expect(page.locator("#usage-chart .bars")).to_have_count(2)
     page.locator("#usage-chart .plot").tap(position={"x": 43, "y": 50})
     expect(page.locator("#tip")).to_have_text("2024-03-01ines70omar4")
     page.locator("#top-owners").get_by_role("link", name="omar").tap()
