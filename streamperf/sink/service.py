@@ -193,7 +193,7 @@ class Sink:
 
     async def _restate(self, starts: dict[int, int]) -> None:
         async with open_books(self._settings) as books:
-            for number, start in starts.items():
+            for number, start in sorted(starts.items()):
                 snapshot = await books.snapshot(number, upgraded=True)
                 entries: list[JournalEntry] = []
                 size = 0

@@ -107,7 +107,9 @@ def test_queues_reasons_suspensions_alerts_and_collectors_are_there_with_bounded
     """This and the next change the scenario."""
 
     def values(name):
-        return {"".join(one.labels.values()): one.value for one in families(server)[f"streamperf_{name}"].samples}
+        return {
+            "".join(one.labels.values()): one.value for one in families(server)[f"streamperf_{name}"].samples
+        }
 
     events = [event("work.suspend", T + 400, job="overdue")]
     for n in range(150):
@@ -115,9 +117,13 @@ def test_queues_reasons_suspensions_alerts_and_collectors_are_there_with_bounded
         events += [event("job.submit", T, job=f"j{n}", attrs=attrs), event("work.queued", T, job=f"j{n}")]
     publish(server.settings, events + attempt("broken", time.time() - 1, time.time(), exit_status=1))
     report_poll(server.settings, "south", ago=7200)
-    wait_for(lambda: values("queues_omitted") == {"": 151 - MAX_NAMES} and values("work_suspended") == {"": 1})
+    wait_for(
+        lambda: values("queues_omitted") == {"": 151 - MAX_NAMES} and values("work_suspended") == {"": 1}
+    )
     assert len(values("queue_queued")) == MAX_NAMES and values("queue_cores")["long"] == 4
-    reasons = wait_for(lambda: sum((found := values("work_waiting")).values()) == values("work_queued")[""] and found)
+    reasons = wait_for(
+        lambda: sum((found := values("work_waiting")).values()) == values("work_queued")[""] and found
+    )
     assert reasons["Busy"] == 100 and len(reasons) == MAX_REASONS + 1
     wait_for(lambda: values("alerts_recent")["failed"] and values("collector_up").get("south") == 0)
     assert 7200 <= values("collector_age_seconds")["south"] < 7800
