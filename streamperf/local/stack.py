@@ -30,6 +30,7 @@ class Stack:
         http_port: int,
         output: IO[Any] | None = None,
         health_ports: Sequence[int] = (),
+        rates: Path | None = None,
     ) -> None:
         self._health_ports = health_ports or (free_port(), free_port())
         self.settings = kafka.serving(settings)
@@ -37,6 +38,7 @@ class Stack:
         self._kafka = kafka
         self._out = out
         self._http_port = http_port
+        self._pricing = ("--rates", rates) if rates else ()
         self._supervisor = Supervisor(self.settings, output=output)
 
     def __enter__(self) -> Self:
@@ -50,7 +52,7 @@ class Stack:
             worker_port, sink_port = self._health_ports
             roles.start("worker", "--health", worker_port)
             roles.start("sink", "--out", self._out, "--health", sink_port)
-            roles.start("serve", "--out", self._out, "--http-port", self._http_port)
+            roles.start("serve", "--out", self._out, "--http-port", self._http_port, *self._pricing)
             self._wait_until_ready({"worker": worker_port, "sink": sink_port, "serve": self._http_port})
             roles.restart = True
             self._started = started.pop_all()

@@ -37,7 +37,7 @@ SERVICES = [service for service in COMPOSE["services"].values() if "build" in se
 
 
 def exec_start(unit):
-    parser = configparser.ConfigParser(interpolation=None)
+    parser = configparser.ConfigParser(interpolation=None, strict=False)
     parser.read(unit)
     return shlex.split(parser["Service"]["ExecStart"].replace("%i", INSTANCES.get(unit.stem, "")))[1:]
 

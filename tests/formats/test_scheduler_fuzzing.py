@@ -14,9 +14,9 @@ from streamperf.formats.reading import Problem, ReadOptions, UnreadableFile
 from streamperf.formats.slurm import sacct
 from streamperf.formats.slurm.jobcomp import message_events
 from streamperf.importing.checking import check_events
-from tests.formats import test_nextflow as trace
 from tests.formats.awe.samples import CLIENT_LOG, PERF, SERVER_LOG
 from tests.formats.lsf_lines import finish
+from tests.formats.nextflow import test_rows as trace
 from tests.formats.pbs.logs import simulate
 from tests.formats.slurm.messages import FINISHED, message
 from tests.formats.slurm.sacct.dumps import PENDING, REQUEUED, RERUN, dump

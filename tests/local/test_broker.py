@@ -68,7 +68,7 @@ def test_a_missing_java_is_named(tmp_path):
     env = {"PATH": str(tmp_path), "JAVA_HOME": ""}
     result = streamperf("broker", "--data", tmp_path, "--port", free_port(), env=env)
     assert result.returncode == 1
-    assert "needs Java, and there is none on the PATH. Install Java 17" in result.stderr
+    assert "needs Java, and there is none on the PATH" in result.stderr and "module load" in result.stderr
 
 
 def test_an_old_java_is_named(tmp_path, monkeypatch):

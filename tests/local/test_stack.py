@@ -76,7 +76,8 @@ def test_up_restarts_what_dies_keeps_its_data_and_can_turn_private(spawn, tmp_pa
     assert up.wait(90) == 0
     assert all(map(has_ended, family))
 
-    up = start("--private", "--internal-ports", internal := three_free_ports())
+    (rates := tmp_path / "rates.toml").write_text("core_hour = 2")
+    up = start("--private", "--rates", rates, "--internal-ports", internal := three_free_ports())
     stranger, settings = settings, load_settings(folder=out, spool_dir=str(tmp_path))
     assert publish("first", "third") == ["first", "second", "third"]
 
@@ -87,6 +88,9 @@ def test_up_restarts_what_dies_keeps_its_data_and_can_turn_private(spawn, tmp_pa
         outside = replace(stranger, broker=f"{LOOPBACK}:{kafka_port}")
         assert "expects SASL" in streamperf("status", settings=outside).stdout
     assert page_status(http_port, "") == 401 and page_status(http_port, settings.http_token) == 200
+    with closing(HTTPConnection(LOOPBACK, http_port, timeout=60)) as page:
+        page.request("GET", "/api/v1/usage", headers={"Authorization": f"Bearer {settings.http_token}"})
+        assert "cost" in json.load(page.getresponse())["columns"]
     assert out.stat().st_mode & 0o077 == 0 and settings.http_token not in up.log.read_text()
     assert Admission(out, None).private
 

@@ -203,7 +203,8 @@ def test_the_counters_go_on_as_in_new_books(upgrade):
     assert upgrade.new.history() == upgrade.fresh.history()
     assert (upgrade.present["cores"]["busy"], upgrade.present["gpus"]["busy"]) == (0, 0)
     assert {count for queue in upgrade.present["queues"].values() for count in queue.values()} <= {0}
-    assert (upgrade.present["work"]["queued"], upgrade.present["cores"]["online"]) == (0, 64)
+    # Beside n1, the AWE log has three clients of one core.
+    assert (upgrade.present["work"]["queued"], upgrade.present["cores"]["online"]) == (0, 64 + 3)
 
 
 def test_jobs_that_the_release_had_forgotten_are_not_billed_again(release, settings, tmp_path):

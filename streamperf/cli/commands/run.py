@@ -25,7 +25,7 @@ def command(
     """Take files through the whole pipeline, then exit.
 
     It starts a throw-away local Kafka, unless the settings name a broker and a cluster that is not in use.
-    The exit status is 1 if any row was rejected.
+    The exit status is 1 if any row was rejected, other than for a conflict with another.
     """
     import signal
 

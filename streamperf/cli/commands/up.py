@@ -33,6 +33,9 @@ PORT = click.IntRange(1, 65535)
     default=None,
     help="Admit only this user, to Kafka, the page and the folder.  [default: as last time, else no]",
 )
+@click.option(
+    "--rates", metavar="FILE", type=click.Path(path_type=Path), help="A rates file, to give usage a cost."
+)
 @click.option("--port", metavar="N", type=PORT, default=9092, show_default=True, help="Kafka's port.")
 @click.option("--http-port", metavar="N", type=PORT, default=8080, show_default=True, help="The page's port.")
 @click.option(
@@ -50,6 +53,7 @@ def command(
     source: str | None,
     interval: float | None,
     private: bool | None,
+    rates: Path | None,
     port: int,
     http_port: int,
     internal_ports: int | None,
@@ -78,6 +82,10 @@ def command(
         check_commands(scheduler)
         # What the collector would refuse at each of its restarts is refused here, once.
         collect.command.make_context("collect", [scheduler, *collecting])
+    if rates:
+        from streamperf.query.usage.rates import load_rates
+
+        load_rates(rates)
     controller, *health = (internal_ports + n if internal_ports else free_port() for n in range(3))
     if len({port, http_port, controller, *health}) < 5:
         raise click.UsageError("--port, --http-port and the three --internal-ports must differ.")
@@ -90,7 +98,7 @@ def command(
     click.echo("Starting Kafka, a worker, the sink and the web page", err=True)
     with (
         until_stopped(),
-        Stack(admission.guard(settings), kafka, folder, http_port, health_ports=health) as stack,
+        Stack(admission.guard(settings), kafka, folder, http_port, health_ports=health, rates=rates) as stack,
     ):
         collected = {"collected": True, "collected_source": source or ""} if schedulers else {}
         admission.save(stack.settings, {**kafka.client_settings(), **collected})

@@ -9,13 +9,23 @@ from typing import cast
 
 import psutil
 
-from streamperf.client.measure.sampling import Pace, Reading, Waits, cpu_wait, read_processes, transfers
+from streamperf.client.measure.sampling import (
+    Pace,
+    Reading,
+    Waits,
+    cpu_wait,
+    read_processes,
+    thread_cpu,
+    transfers,
+)
 from streamperf.model.attrs import Usage
 
 GIB = 2**30
 SAMPLE_SECONDS = 0.05
 # A child that has just started may be about to end, and then its peak is gone.
 YOUNG_CHILD_SECONDS = 0.005
+# Other threads' CPU time up to these seconds, or this share of a workunit's own, is the pool's housekeeping.
+_STRAY_SECONDS, _STRAY_SHARE = 0.02, 0.05
 _TICK_SECONDS = 1 / os.sysconf("SC_CLK_TCK")
 
 # The parts of an rusage that add up.
@@ -50,6 +60,8 @@ class Meter:
         self._started = _uptime() - _TICK_SECONDS
         self._overlapped = self._shares_thread = False
         self._own = self._children = _NOTHING
+        # Its share of the CPU time of threads that have no meter, such as a math library's.
+        self._stray = 0.0
         self._waits, self._waited_before = Waits(), self._thread_wait()
         self._peaks_before = _peaks()
         self._peak = self._largest = 0
@@ -71,6 +83,8 @@ class Meter:
         amounts = _plus(by_thread if apart else self._own, self._children, 1)
         if apart and had_children:
             amounts[len(ADDITIVE) :] = self._own[len(ADDITIVE) :]
+        had_helpers = apart and self._stray > max(_STRAY_SECONDS, _STRAY_SHARE * sum(by_thread[:2]))
+        amounts[0] += self._stray * had_helpers
         usage = {name: round(max(0.0, amount), 6) for name, amount in zip(_NAMES, amounts, strict=True)}
         usage["io"] = round((usage["read_bytes"] + usage["write_bytes"]) / GIB, 6)
         usage["cpu_wait"] = round(max(0.0, self._thread_wait() - self._waited_before) + self._waits.total, 6)
@@ -78,7 +92,7 @@ class Meter:
         usage["ru_maxrss"] = self._largest // 1024
         if self._overlapped:
             usage["shared_memory"] = True
-            if had_children or not apart:
+            if had_children or had_helpers or not apart:
                 usage["shared_cpu"] = usage["shared_io"] = True
         return cast(Usage, usage), max(self._peak, self._largest)
 
@@ -109,10 +123,12 @@ class _OpenMeters:
         self.process = psutil.Process()
         self._changed = threading.Condition()
         self._meters: set[Meter] = set()
+        # The CPU time of each thread that has a meter, at the last sharing out.
+        self._threads: dict[int, float] = {}
         self._own = self._children = _NOTHING
         # What sampling itself has used, which is no workunit's.
         self._overhead = _NOTHING
-        self._pace = Pace()
+        self._pace, self._sharing_pace, self._sharing_due = Pace(), Pace(), 0.0
         self._ticking = False
 
     def add(self, meter: Meter) -> None:
@@ -128,20 +144,25 @@ class _OpenMeters:
             elif meter._heartbeat < SAMPLE_SECONDS:
                 self._changed.notify()
             self._meters.add(meter)
+            self._threads.setdefault(meter._thread, time.thread_time())
 
     def remove(self, meter: Meter) -> None:
         with self._changed:
             self._share_out()
             self._meters.discard(meter)
+            self._threads = {other._thread: self._threads[other._thread] for other in self._meters}
 
     def _share_out(self) -> None:
         own = _plus([*_rusage(resource.RUSAGE_SELF), *transfers("self")], self._overhead, -1)
         children = [*_rusage(resource.RUSAGE_CHILDREN), 0, 0]
         own_since, children_since = _plus(own, self._own, -1), _plus(children, self._children, -1)
+        threads = {thread: max(before, thread_cpu(thread)) for thread, before in self._threads.items()}
+        stray = sum(own_since[:2]) - sum(threads.values()) + sum(self._threads.values())
         for meter in self._meters:
+            meter._stray += stray / len(self._meters)
             meter._own = _plus(meter._own, own_since, 1 / len(self._meters))
             meter._children = _plus(meter._children, children_since, 1 / len(self._meters))
-        self._own, self._children = own, children
+        self._own, self._children, self._threads = own, children, threads
 
     def _tick(self) -> None:
         with self._changed:
@@ -162,18 +183,31 @@ class _OpenMeters:
     def _sample(self) -> float:
         """Show every meter the memory of this moment. Return when to do so again."""
         began = time.thread_time()
-        children = read_processes(self.process.children(recursive=True)) if _has_children() else []
+        processes = self.process.children(recursive=True) if _has_children() else []
+        children = self._show(processes, together=False)
+        age = _uptime() - max((child.started for child in children), default=0.0)
+        wanted = min(SAMPLE_SECONDS, max(YOUNG_CHILD_SECONDS, age / 20))
+        cost = time.thread_time() - began
+        # Finding shared pages costs 25 ms a gigabyte, and must not make us miss a short child's own peak.
+        if children and time.monotonic() >= self._sharing_due:
+            self._show(processes, together=True)
+            self._sharing_due = self._sharing_pace.next_sample(time.thread_time() - began - cost, wanted)
+        return self._pace.next_sample(cost, wanted)
+
+    def _show(self, processes: list[psutil.Process], together: bool) -> list[Reading]:
+        """Give every meter the peak of each process, and if `together` their sum too."""
+        readings = read_processes(processes, alone=not together)
         memory = self.process.memory_info()
-        resident = self.process.memory_full_info().pss if children else memory.rss
+        resident = self.process.memory_full_info().pss if together else memory.rss
         # Between a vfork and its exec, a child has this process's very pages.
         children = [
-            child for child in children if (child.virtual, child.resident) != (memory.vms, memory.rss)
+            child if together else child._replace(proportional=0)
+            for child in readings
+            if (child.virtual, child.resident) != (memory.vms, memory.rss)
         ]
         for meter in self._meters:
             meter._see(resident, children)
-        age = _uptime() - max((child.started for child in children), default=0.0)
-        wanted = min(SAMPLE_SECONDS, max(YOUNG_CHILD_SECONDS, age / 20))
-        return self._pace.next_sample(time.thread_time() - began, wanted)
+        return children
 
 
 def _has_children() -> bool:

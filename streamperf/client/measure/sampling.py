@@ -72,6 +72,14 @@ def cpu_wait(thread: str) -> float:
     return int(fields[1]) / 1e9 if fields else 0.0
 
 
+def thread_cpu(thread: int) -> float:
+    """The CPU seconds of one of this process's threads, by its native id, or 0 if it has ended."""
+    # Linux's clock of a thread. `time.pthread_getcpuclockid` crashes on one that has ended.
+    with suppress(OSError):
+        return time.clock_gettime(~thread << 3 | 6)
+    return 0.0
+
+
 def thread_waits(pid: int) -> dict[int, float]:
     with suppress(OSError):
         return {int(tid): cpu_wait(f"{pid}/task/{tid}") for tid in os.listdir(f"/proc/{pid}/task")}

@@ -29,11 +29,12 @@ class EventCalls(ABC):
         *,
         tasks: Sequence[Name] = (),
         held: bool = False,
+        open: bool = False,
         attrs: Attrs | None = None,
         time: float | None = None,
         version: int = 0,
     ) -> None:
-        """A job entered the system."""
+        """A job entered the system. An `open` one ends only with its `job_end`."""
         self._call(model.JobSubmit, locals())
 
     def job_release(self, job: Name, *, time: float | None = None, version: int = 0) -> None:
@@ -52,7 +53,9 @@ class EventCalls(ABC):
         """A job is over. `events` is how many distinct events it has, this one included."""
         self._call(model.JobEnd, locals())
 
-    def job_retract(self, job: Name, *, reason: str = "", time: float | None = None) -> None:
+    def job_retract(
+        self, job: Name, *, reason: str = "", time: float | None = None, version: int = 0
+    ) -> None:
         """Erase all that a job has. Events that arrive after this count anew."""
         self._call(model.JobRetract, locals())
 
@@ -101,6 +104,7 @@ class EventCalls(ABC):
         resources: dict[str, float] | None = None,
         heartbeat: float | None = None,
         attrs: Attrs | None = None,
+        provisional: bool = False,
         time: float | None = None,
         version: int = 0,
     ) -> None:
@@ -146,6 +150,27 @@ class EventCalls(ABC):
         """A suspended attempt goes on."""
         self._call(model.WorkResume, locals())
 
+    def work_measure(
+        self,
+        job: Name,
+        task: Name = "0",
+        rank: int = 0,
+        *,
+        step: Name = "0",
+        runtime: float | None = None,
+        time_data_in: float = 0.0,
+        time_data_out: float = 0.0,
+        max_mem_usage: int | None = None,
+        size_predata: Sizes = (),
+        size_infile: Sizes = (),
+        size_outfile: Sizes = (),
+        usage: Usage | dict[str, float] | None = None,
+        time: float | None = None,
+        version: int = 0,
+    ) -> None:
+        """Measurements of one step inside an attempt that someone else reports. It bills nothing itself."""
+        self._call(model.WorkMeasure, locals())
+
     def work_deliver(
         self,
         job: Name,
@@ -157,6 +182,7 @@ class EventCalls(ABC):
         status: Status | None = None,
         reason: str = "",
         wallclock: float | None = None,
+        suspended: float = 0.0,
         runtime: float | None = None,
         time_data_in: float = 0.0,
         time_data_out: float = 0.0,
@@ -212,6 +238,12 @@ class EventCalls(ABC):
     ) -> None:
         """A node's state from this moment on."""
         self._call(model.NodeStatus, locals())
+
+    def node_retract(
+        self, node: Name, *, reason: str = "", time: float | None = None, version: int = 0
+    ) -> None:
+        """Erase all that a node has reported. Reports that arrive after this count anew."""
+        self._call(model.NodeRetract, locals())
 
     def pool_weight(self, pool: Name, weight: float, *, time: float | None = None, version: int = 0) -> None:
         """A pool's share of the online cores from this moment on."""

@@ -127,7 +127,7 @@ class Transport:
     def _denial(self, topic: str) -> str:
         return (
             f"Kafka at {self._settings.broker} does not let this user write to {self._settings.topic(topic)}. "
-            "Check that the topic exists, and grant the ACLs that docs/operations.md lists for a publisher."
+            "Check that the topic exists, and grant the ACLs that docs/kafka.md lists for a publisher."
         )
 
     async def _disconnect(self) -> None:

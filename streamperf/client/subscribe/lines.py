@@ -40,11 +40,12 @@ class Selection(NamedTuple):
 
 def print_lines(records: Subscription[Any], selection: Selection, out: int) -> bool:
     """Write to the descriptor `out` until the records end, and say whether its reader stayed until then."""
-    closed = threading.Event()
+    # The lines outlive the block, so that no signal interrupts the closing of their generator.
+    closed, lines = threading.Event(), selection.lines(records)
     try:
         with _stoppable(records):
             threading.Thread(target=_interrupt_when_closed, args=(out, closed), daemon=True).start()
-            for line in selection.lines(records):
+            for line in lines:
                 # Unbuffered, so that a group never passes a line that was not written.
                 while line:
                     line = line[os.write(out, line) :]

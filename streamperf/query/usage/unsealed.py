@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from streamperf.core.state import Job
 from streamperf.errors import StreamperfError
+from streamperf.model.limits import MAX_ATTEMPT_SECONDS
 from streamperf.model.records import AttemptRecord
 from streamperf.query.job_detail import NEVER, record_until
 from streamperf.query.reach import SINK_BEHIND
@@ -40,13 +41,27 @@ class Unsealed(Struct, kw_only=True):
         self.complete = False
         self.warnings.append(warning)
 
+    def count_running(self, records: Iterable[AttemptRecord]) -> None:
+        """Up to `time`. One that would be longer than an attempt may be is misdated, and is charged nothing."""
+        overlong = []
+        for record in records:
+            start = record.checkout or 0
+            if is_overlong := self.time - start > MAX_ATTEMPT_SECONDS:
+                overlong.append(record.job)
+            self.running.append(_until(record, start if is_overlong else max(int(self.time), start)))
+        if overlong:
+            self.warnings.append(
+                f"Nothing is charged for {counted(len(overlong), 'running attempt')} that began over five years "
+                f"ago, as in job {overlong[0]!r}. Publish the right checkout or its end, or retract the job."
+            )
+
 
 async def unsealed_work(sources: Sources, start: float | None, until: float | None) -> Unsealed:
     """Ask this before reading the folder: whatever is not in the answer is then in the folder."""
     left = await sources.ask_folder(left_running)
     if left is not None:
         work = Unsealed.nothing()
-        work.running = [_until(record, work.time) for record in left]
+        work.count_running(left)
         if any(until is None or (record.checkout or 0) < until for record in left):
             running = counted(len(left), "attempt")
             work.warnings.append(f"The input ended with {running} still running. Such work counts up to now.")
@@ -85,7 +100,7 @@ async def _from_kafka(sources: Sources, start: float | None, until: float | None
     freshness, present = sources.counters.freshness(), sources.counters.record
     is_live = freshness.state == "live"
     work = Unsealed(time=time.time() if is_live or present is None else present.as_of, whole_jobs=True)
-    work.running = [_until(record, work.time) for record in records if record.end == NEVER]
+    work.count_running(record for record in records if record.end == NEVER)
     work.ended = [record for record in records if record.end != NEVER]
     if not is_live:
         warning = f"The workers have counted nothing after {moment(work.time)}. {freshness.message}"
@@ -132,7 +147,6 @@ def _records(jobs: Iterable[Job]) -> Iterator[AttemptRecord]:
                         yield record_until(job, name, rank, attempt, NEVER)
 
 
-def _until(record: AttemptRecord, now: float) -> AttemptRecord:
-    end = max(int(now), record.checkout or 0)
+def _until(record: AttemptRecord, end: int) -> AttemptRecord:
     pauses = tuple((start, min(stop, end)) for start, stop in record.suspended if start < end)
     return replace(record, end=end, suspended=pauses)

@@ -154,6 +154,20 @@ def test_workunits_in_threads_are_charged_their_own_cpu(publisher):
     assert [name for name in delivers["busy"]["usage"] if name.startswith("shared")] == ["shared_memory"]
 
 
+def test_an_overlapped_workunit_keeps_the_cpu_of_its_helper_threads_and_is_marked(publisher):
+    def brief():
+        with publisher.workunit("brief"):
+            pass
+
+    with publisher.workunit("helped"):
+        for thread in (threading.Thread(target=brief), threading.Thread(target=burn, args=(0.3,))):
+            thread.start()
+            thread.join()
+    delivers = delivered(publisher)
+    assert cpu_of(delivers["helped"]) > 0.28 > 0.05 > cpu_of(delivers["brief"])
+    assert delivers["helped"]["usage"]["shared_cpu"]
+
+
 async def test_workunits_in_one_thread_never_count_the_same_cpu_twice(publisher):
     async def work(job):
         async with publisher.workunit(job):
@@ -210,6 +224,8 @@ def test_time_without_a_cpu_is_told_from_time_asleep(publisher):
     os.sched_setaffinity(0, {min(allowed)})
     rivals = [subprocess.Popen(["sh", "-c", "while :; do :; done"]) for _ in range(2)]
     try:
+        # A child that is younger than the kernel's tick would count as the workunit's own.
+        time.sleep(0.05)
         with publisher.workunit("starved"):
             burn(0.2)
     finally:

@@ -36,15 +36,17 @@ def test_every_call_reaches_its_topic(cluster):
         publisher.work_queued(7, "a", 1)
         publisher.work_checkout(7, "a", 1, client_id="n1", cores=None, time=11.5)
         publisher.work_alive(7, "a", 1)
+        publisher.work_measure(7, "a", 1, step=3, usage={"cpu": 1})
         publisher.work_requeue(7, "a", 1)
         publisher.work_deliver(7, "a", 1, 2, usage={"cpu": 2})
         publisher.work_done(7, "a", 1)
         publisher.task_end(7, "a")
         publisher.job_end(7, status="failed")
         publisher.node_status("n1", "online", cores=4)
+        publisher.node_retract("n2")
         publisher.pool_weight("bio", 2)
     events = {event["type"]: event for event in published(cluster) + published(cluster, "nodes")}
-    assert len(events) == 13
+    assert len(events) == 15
     assert [event["type"] for event in published(cluster, "nodes") if "job" in event] == []
     assert events["job.submit"] == {
         "type": "job.submit",
@@ -55,7 +57,7 @@ def test_every_call_reaches_its_topic(cluster):
     }
     assert events["work.checkout"]["cores"] is None
     assert events["job.end"]["time"] == pytest.approx(time.time(), abs=120)
-    assert publisher.totals == (13, 0, 0)
+    assert publisher.totals == (15, 0, 0)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +68,8 @@ def test_every_call_reaches_its_topic(cluster):
         (lambda p: p.job_submit("j", time=time.time() * 1000), "milliseconds"),
         (lambda p: p.job_submit("j", attrs={"slots": "many"}), "attrs.slots"),
         (lambda p: p.job_submit("j", attrs={"x_set": object()}), "encoded"),
-        (lambda p: p.job_submit("j", attrs={"x_big": "x" * 1_000_000}), "1,000,000 bytes"),
+        (lambda p: p.job_submit("j", attrs={"x_big": "x" * 1_000_000}), "65,536 bytes"),
+        (lambda p: p.task_end("j", size_outfile=[2**40] * 120_000), "1,000,000 bytes"),
         (lambda p: p.job_submit("\ud800"), "encoded"),
         (lambda p: p.work_deliver("j", runtime=float("nan")), "runtime"),
         (lambda p: p.publish({"type": "job.sumbit", "job": "j", "time": 1}), "unknown event type"),
@@ -232,8 +235,11 @@ def test_importing_the_package_is_light_and_no_client_imports_faust(tmp_path):
     script = """
         import sys, streamperf
         assert not {"asyncio", "aiokafka", "msgspec"} & set(sys.modules)
-        from streamperf import *
+        for name in set(streamperf.__all__) - {"usage"}:
+            getattr(streamperf, name)
         assert not {"faust", "polars", "rich", "aiohttp", "click"} & set(sys.modules)
+        from streamperf import *
+        assert not {"faust", "aiohttp"} & set(sys.modules)
     """
     python(script, None, tmp_path)
 

@@ -115,6 +115,12 @@ def test_work_that_a_run_left_running_counts_up_to_now(tmp_path):
     assert only_row(tmp_path, sealed_only=True)["core_seconds"] == 10
 
 
+def test_a_running_checkout_that_is_dated_in_thousandths_is_named_and_not_charged(tmp_path):
+    write_books(tmp_path, job("done", 0, 10) + attempt("misdated", T / 1000, None, checkout={"cores": 8}))
+    with pytest.warns(UserWarning, match="over five years ago, as in job 'misdated'"):
+        assert only_row(tmp_path)["core_seconds"] == 10
+
+
 def test_a_viewer_gets_their_own_whatever_they_filter_by(tmp_path):
     write_books(
         tmp_path,

@@ -167,7 +167,13 @@ def test_a_zoom_stays_put_as_work_is_added_and_is_in_the_address(page, site, eng
         publish(site.settings, [one for rank in ranks for one in attempt(job, T - rank, T + 100, rank=rank)])
 
     def top_line():
-        page.locator("#timeline").hover(position={"x": 600, "y": 27})
+        def hover():
+            # Firefox tells of no move to where the mouse already is.
+            for x in (500, 600):
+                page.locator("#timeline").hover(position={"x": x, "y": 27})
+            return page.locator("#tip").is_visible()
+
+        wait_for(hover)
         return page.locator("#tip p").first.inner_text()
 
     add(range(60))
