@@ -30,7 +30,7 @@ Recall = Callable[[str, Collection[str]], Iterable[WorkCheckout]]
 class Row(NamedTuple):
     """The events that one row stands for. They are published together, or not at all.
 
-    `line` is 0 for events that the file's header implies.
+    `line` is 0 for events that no single row stands for, such as those of a header.
     """
 
     line: int

@@ -64,6 +64,11 @@ async def exposition(sources: Sources) -> bytes:
             *_counters(present.value),
             *_pools(present.value["pools"]),
             *_queues(present.value.get("queues", {})),
+            _gauge(
+                "counters_truncated",
+                "1 if the counters had no room for some queues or pools",
+                present.truncated,
+            ),
             *_health(present),
         ]
     return generate_latest(_Snapshot(metrics))
@@ -107,14 +112,9 @@ def _pools(pools: CounterValues) -> Iterator[Metric]:
 
 
 def _queues(queues: CounterValues) -> Iterator[Metric]:
-    shown = sorted(queues, key=lambda name: (-queues[name]["queued"] - queues[name]["running"], name))[
-        :MAX_NAMES
-    ]
     for key, label in LABELS["queues"].items():
-        values = ((name, queues[name][key]) for name in shown)
+        values = ((name, queue[key]) for name, queue in queues.items())
         yield _by_name(f"queue_{key}", f"{CATEGORIES['queues']}: {label}", "queue", values)
-    help_text = f"Queues left out, beyond the {MAX_NAMES} with the most workunits"
-    yield _gauge("queues_omitted", help_text, len(queues) - len(shown))
 
 
 def _waiting(waiting: Waiting) -> Iterator[Metric]:

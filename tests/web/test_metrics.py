@@ -112,14 +112,12 @@ def test_queues_reasons_suspensions_alerts_and_collectors_are_there_with_bounded
         }
 
     events = [event("work.suspend", T + 400, job="overdue")]
-    for n in range(150):
+    for n in range(MAX_NAMES + 50):
         attrs = {"queue": f"q{n}", "reason": f"Busy, nodes n{n}" if n < 100 else f"Why{n}"}
         events += [event("job.submit", T, job=f"j{n}", attrs=attrs), event("work.queued", T, job=f"j{n}")]
     publish(server.settings, events + attempt("broken", time.time() - 1, time.time(), exit_status=1))
     report_poll(server.settings, "south", ago=7200)
-    wait_for(
-        lambda: values("queues_omitted") == {"": 151 - MAX_NAMES} and values("work_suspended") == {"": 1}
-    )
+    wait_for(lambda: values("counters_truncated") == {"": 1} and values("work_suspended") == {"": 1})
     assert len(values("queue_queued")) == MAX_NAMES and values("queue_cores")["long"] == 4
     reasons = wait_for(
         lambda: sum((found := values("work_waiting")).values()) == values("work_queued")[""] and found
