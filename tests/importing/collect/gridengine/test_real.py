@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 import time
 from collections import Counter
 
@@ -125,7 +126,7 @@ def test_the_counters_follow_qstat_and_the_books_equal_qacct(grid, settings, spa
     )
     own = {name: text for name, text in own.items() if name.startswith(("SGE_", "JOB_", "NSLOTS"))}
     own["SGE_JOB_SPOOL_DIR"] = own["SGE_JOB_SPOOL_DIR"].replace(SPOOL, str(grid.folder / "spool"))
-    burn = ["sh", "-c", "i=0; while [ $i -lt 300000 ]; do i=$((i+1)); done"]
+    burn = [sys.executable, "-c", "import time\nwhile time.process_time() < 0.3: pass"]
     streamperf("exec", "--", *burn, settings=settings, env=own | {"STREAMPERF_COLLECTED": "true"}, check=True)
 
     grid.run(f"qmod -d '*'; qmod -sj {parallel}; qmod -rj {rerun}; qdel {array} -t 6-7")
@@ -154,7 +155,7 @@ def test_the_counters_follow_qstat_and_the_books_equal_qacct(grid, settings, spa
     wait_for(lambda: print(ours := charged(), theirs) or ours == theirs, timeout=45)
     jobs = counters()["jobs"]
     assert [jobs[state] for state in ("total", "finished", "failed", "canceled")] == [8, 4, 1, 3]
-    assert usage()["ana"]["cpu_seconds"] > 0.1
+    assert usage()["ana"]["cpu_seconds"] >= 0.3
 
     streamperf("import", whole, settings=settings, check=True)
     assert charged() == theirs and counters()["jobs"] == jobs

@@ -173,7 +173,7 @@ def test_the_counters_follow_squeue_and_the_books_equal_sacct(slurm, settings, s
 
     # The job that ran `exec` was root's, whose account also sums all others.
     by_account = charged("account", CHARGES), slurm.reported()
-    ours, reported = ({key: used for key, used in one.items() if key[0] != "root"} for one in by_account)
+    ours, reported = (Counter({key: n for key, n in one.items() if key[0] != "root"}) for one in by_account)
     assert ours == reported
     (rates := tmp_path / "rates.toml").write_text("core_hour = 3600\ngpu_hour = 36000")
     bill = usage("account", "--rates", rates)
