@@ -192,10 +192,11 @@ def add_measures(work: Work, measures: list[WorkMeasure]) -> None:
 def _measured(deliver: WorkDeliver, steps: list[WorkMeasure]) -> WorkDeliver:
     """The deliver's own figures cover its steps too, so of the two the larger is the fuller."""
     usage: dict[str, Any] = {}
-    for step in steps:
-        for key, amount in _usage(step).items():
+    stated, *parts = _usages(deliver, *steps)
+    for part in parts:
+        for key, amount in part.items():
             usage[key] = (max if key in _PEAKS else sum)((usage[key], amount)) if key in usage else amount
-    for key, amount in _usage(deliver).items():
+    for key, amount in stated.items():
         usage[key] = max(usage.get(key, amount), amount)
     runtimes = [step.runtime for step in steps if step.runtime is not None]
     memory = [event.max_mem_usage for event in (deliver, *steps) if event.max_mem_usage is not None]  # type: ignore[attr-defined]
@@ -215,8 +216,13 @@ def _measured(deliver: WorkDeliver, steps: list[WorkMeasure]) -> WorkDeliver:
     return _within_limits(merged)
 
 
-def _usage(event: WorkDeliver | WorkMeasure) -> dict[str, Any]:
-    return dict(event.usage or {})
+def _usages(*events: WorkDeliver | WorkMeasure) -> list[dict[str, Any]]:
+    """`cpu` hides user and system time from every report, so if one event states it, all must."""
+    usages: list[dict[str, Any]] = [dict(event.usage or {}) for event in events]
+    if any("cpu" in usage for usage in usages):
+        for usage in usages:
+            usage.setdefault("cpu", usage.get("ru_utime", 0.0) + usage.get("ru_stime", 0.0))
+    return usages
 
 
 def _within_limits(deliver: WorkDeliver) -> WorkDeliver:

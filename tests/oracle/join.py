@@ -85,6 +85,12 @@ def measured(deliver, steps):
     }
     stated = deliver["usage"] or {}
     merged["usage"] = {key: max(totals.get(key, 0), stated.get(key, 0)) for key in totals | stated} or None
+    if "cpu" in (merged["usage"] or {}):
+        whole, *parts = (
+            usage.get("cpu", usage.get("ru_utime", 0) + usage.get("ru_stime", 0))
+            for usage in (stated, *usages)
+        )
+        merged["usage"]["cpu"] = max(whole, sum(parts))
     peaks = [fact["max_mem_usage"] for fact in (deliver, *steps)]
     merged["max_mem_usage"] = max((peak for peak in peaks if peak is not None), default=None)
     runtimes = [step["runtime"] for step in steps if step["runtime"] is not None]

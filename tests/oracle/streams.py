@@ -205,6 +205,8 @@ class Maker:
 
     def _measurements(self):
         usage = {"ru_stime": self.random.choice((0.0, 0.25)), "ru_utime": float(self._seconds(500))}
+        if usage["ru_utime"] % 40 == 20:
+            usage["cpu"] = usage["ru_utime"] + 1
         return {
             "max_mem_usage": (0.5, self.random.randrange(2**34)),
             "usage": (0.6, usage),

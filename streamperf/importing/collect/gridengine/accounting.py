@@ -10,7 +10,7 @@ import re
 import time
 import zlib
 from collections import deque
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -69,10 +69,11 @@ class AccountingFile:
         self._lines = self._skip_before = None
 
     def recent_records(self, numbers: Container[str]) -> Iterator[Record]:
-        for line in self._recent:
-            if (found := _NUMBER.search(line)) and (found[1] or found[2]) in numbers:
-                with suppress(BadLine):
-                    yield parse_line(line)
+        return records_of(numbers, self._recent)
+
+    def read_again(self, since: float) -> Iterator[str]:
+        """The lines from well before that time on. It leaves the place of `lines` alone."""
+        return AccountingFile(self.path)._read(since)
 
     def _read(self, since: float) -> Iterator[str]:
         try:
@@ -111,6 +112,13 @@ class AccountingFile:
                             yield text
                 except (EOFError, zlib.error, gzip.BadGzipFile) as error:
                     self.damage = [f"{path} is damaged, and the rest of it is not billed: {error}"]
+
+
+def records_of(numbers: Container[str], lines: Iterable[str]) -> Iterator[Record]:
+    for line in lines:
+        if (found := _NUMBER.search(line)) and (found[1] or found[2]) in numbers:
+            with suppress(BadLine):
+                yield parse_line(line)
 
 
 def _decode(line: bytes) -> str:

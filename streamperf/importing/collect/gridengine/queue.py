@@ -39,6 +39,8 @@ class _Job(Struct, gc=False):
     stage: int = 0
     detailed_stage: int | None = None
     running: tuple[Row, ...] = ()
+    # Whether a task waits in the error state, or to be run again.
+    is_set_back: bool = False
 
 
 class Queue:
@@ -75,6 +77,12 @@ class Queue:
         self._jobs = jobs
         self._ask_for_details()
         return {job.id: ((job.digest, job.submitted, job.details),) for job in jobs.values() if job.id}
+
+    def set_back(self) -> dict[str, int] | None:
+        """The submission times of the jobs that wait after a failed run, by id. None before the first look."""
+        if not self._output:
+            return None
+        return {job.id: job.submitted for job in self._jobs.values() if job.is_set_back and job.id}
 
     def running_as(self, number: str, rank: int) -> str | None:
         """The id under which this task runs now."""
@@ -132,6 +140,7 @@ class Queue:
 
     def _update(self, job: _Job, number: str, rows: list[Row]) -> None:
         job.running = tuple(row for row in rows if row.is_running)
+        job.is_set_back = any(not row.is_running and not {"E", "R"}.isdisjoint(row.state) for row in rows)
         pending = next((row for row in rows if not row.is_running), None)
         first_start = min((row.time for row in job.running), default=0)
         job.stage = hash(

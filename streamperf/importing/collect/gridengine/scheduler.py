@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
@@ -16,13 +17,15 @@ from streamperf.formats.sge.record import FINAL_CODES, NONE, Record
 from streamperf.formats.versions import earliest
 from streamperf.importing.collect.commands import Commands
 from streamperf.importing.collect.gridengine import qhost
-from streamperf.importing.collect.gridengine.accounting import AccountingFile
+from streamperf.importing.collect.gridengine.accounting import AccountingFile, records_of
 from streamperf.importing.collect.gridengine.qconf import Configuration, read_configuration
 from streamperf.importing.collect.gridengine.queue import ENVIRONMENT, Queue, number_of
 from streamperf.importing.collect.scheduler import RECORDED, Found, Listing, Node, SchedulerError, Unit
 from streamperf.model.events import Event, WorkDeliver, WorkDone, WorkQueued
 
 CONFIGURATION_SECONDS = 600.0
+# How much of the accounting file a poll searches for earlier runs.
+SEARCH_LINES = 200_000
 # Debian's commands assume this, and set no variable.
 _DEFAULT_ROOT = "/var/lib/gridengine"
 # How far the clocks of hosts may differ, and how long after its end a job's record may reach the qmaster.
@@ -46,6 +49,7 @@ class GridEngine:
         self._options = ReadOptions(source, following=True)
         self._logs = [Log(self._options) for _ in self._files]
         self._read_at = 0.0
+        self._search: Iterator[list[Event]] | None = None
         self._bad_lines, self._bad_line = 0, ""
         # Each host's GPUs, and what the last look suggested.
         self._gpus: dict[str, tuple[int, int]] | None = None
@@ -109,7 +113,11 @@ class GridEngine:
             os.listdir(folder)
             for file, log in zip(self._files, self._logs, strict=True):
                 yield from self._events(log, file.lines(since, until))
+            if self._search is None and (jobs := self._queue.set_back()) is not None:
+                self._search = self._earlier_runs(jobs)
+            yield from islice(self._search or (), 1)
         except OSError as error:
+            self._search = None
             raise SchedulerError(
                 f"cannot read the accounting in {folder} ({error.strerror}). "
                 "Set SGE_ROOT and SGE_CELL, on a host that shares the qmaster's folder."
@@ -137,6 +145,19 @@ class GridEngine:
                 if latest is not None and not latest.started:
                     events += self._without_usage(job, latest, whole_until)
         return Found(events, whole_until=whole_until)
+
+    def _earlier_runs(self, jobs: Mapping[str, int]) -> Iterator[list[Event]]:
+        """The records of jobs that were set back before the first look, a poll's share at a time.
+
+        A backfill or an import may have ended such a job in the books, and only its record names the run to requeue.
+        """
+        submitted = {number_of(job): time for job, time in jobs.items()}
+        since = min(submitted.values(), default=0) - _SLACK_SECONDS
+        lines = (line for file in self._files if jobs for line in file.read_again(since))
+        while some := list(islice(lines, SEARCH_LINES)):
+            records = records_of(submitted, some)
+            runs = (self._run(one, one.last_moment or submitted[str(one.job_number)]) for one in records)
+            yield [event for run in runs if run.job in jobs for event in _outranking(run.events())]
 
     def _under_another_id(self, job: str, unit: Unit, record: Record | None) -> Iterator[WorkDeliver]:
         """A new name, or a reschedule in a new month, gives a job another id. Its run is charged there alone."""

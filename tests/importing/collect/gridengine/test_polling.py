@@ -6,7 +6,7 @@ import random
 import pytest
 
 from streamperf.formats import sge
-from streamperf.importing.collect.gridengine import accounting, queue
+from streamperf.importing.collect.gridengine import accounting, queue, scheduler
 from streamperf.importing.collect.scheduler import SchedulerError
 from streamperf.model.events import NodeStatus, WorkDeliver
 from tests.formats.books import books, clean, kinds
@@ -88,6 +88,30 @@ def test_a_job_in_the_error_state_after_a_run_stays_queued(grid, record_first):
         step()
         grid.poll(10)
     assert (grid.books().jobs, [one.wallclock for one in grid.books().attempts]) == ([], [94])
+
+
+@pytest.mark.parametrize("way", ["backfill", "import"])
+@pytest.mark.parametrize(
+    ("state", "times", "code"),
+    [("Eqw", (T, 0, 0), 28), ("Eqw", (T, T, T + 5), 30), ("Rq", (T, T, T + 5), 25)],
+)
+def test_a_job_that_an_old_record_ended_is_queued_once_it_is_listed(
+    grid, monkeypatch, way, state, times, code
+):
+    monkeypatch.setattr(scheduler, "SEARCH_LINES", 2)
+    for number in range(2, 6):
+        grid.record(T, T, T + 1, job_number=number)
+    grid.record(*times, failed=code)
+    grid.jobs, grid.now = [job(state=state)], T + 3000
+    if way == "backfill":
+        grid.published += [event for batch in grid.start(T).poller.backfill() for event in batch]
+    else:
+        grid.start().published += clean(sge, grid.accounting.read_text())
+    assert grid.books().statuses == {"failed": 1, "finished": 4}
+    for _ in range(5):
+        grid.poll(10)
+    assert (grid.books().statuses, len(grid.books().attempts)) == ({"finished": 4}, 5)
+    assert grid.poll(10) == []
 
 
 @pytest.mark.parametrize("polls_before_record", [0, 1, 2, 7])
