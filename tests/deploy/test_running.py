@@ -120,7 +120,7 @@ def test_the_units_work_under_systemd_and_a_killed_role_returns(image, slurm, se
     root.mkdir()
     cleanup.callback(shutil.rmtree, root)
     container = podman("create", image)
-    subprocess.run(f"podman export {container} | tar -x -C {root}", shell=True, check=True)
+    subprocess.run(f"podman export {container} | tar -x --numeric-owner -C {root}", shell=True, check=True)
     podman("rm", container)
     for unit in (ROOT / "deploy/systemd").glob("streamperf*"):
         text = unit.read_text().replace("8080", str(page)).replace("8081", str(free_port()))
@@ -143,6 +143,7 @@ def test_the_units_work_under_systemd_and_a_killed_role_returns(image, slurm, se
         ],
         check=True,
     )
+    cleanup.callback(subprocess.run, ["journalctl", f"--directory={root}/var/log/journal", "--lines=200"])
     machine = Child(
         ["systemd-nspawn", "--boot", "--register=no", "--keep-unit", "--console=pipe", "-D", root]
     )
