@@ -44,7 +44,9 @@ def write_traces(folder: Path, jobs: int) -> list[Path]:
     return paths
 
 
-def events_per_cpu_second(path: Path, settings: Settings) -> float:
+def events_per_cpu_second(path: Path, broker: str) -> float:
+    settings = Settings(broker=broker, cluster=f"bench-{uuid.uuid4().hex[:8]}")
+    asyncio.run(ensure_topics(settings))
     importer = Importer([path])
     started = time.process_time()
     asyncio.run(publish(settings, importer))
@@ -65,10 +67,8 @@ def main() -> None:
             stack.callback(broker.kill)
             broker.start()
             address = broker.address
-        settings = Settings(broker=address, cluster=f"bench-{uuid.uuid4().hex[:8]}")
-        asyncio.run(ensure_topics(settings))
         for path in arguments.files or write_traces(folder, arguments.jobs):
-            rate = statistics.median(events_per_cpu_second(path, settings) for _ in range(RUNS))
+            rate = statistics.median(events_per_cpu_second(path, address) for _ in range(RUNS))
             print(f"{path.name:40} {rate:10,.0f} events per CPU-second", flush=True)
     print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
 

@@ -2,8 +2,8 @@
 
     python -m benchmarks.usage --jobs 10000000 --folder DIR
 
-Both split attempts at the months' ends and work out the same figures, which are compared. A folder is made once,
-and used again.
+Both split attempts at the months' ends and work out the same figures, which are compared. A folder and its export
+beside it are made once, and used again.
 """
 
 import argparse
@@ -57,7 +57,7 @@ FROM pieces GROUP BY account, first_day ORDER BY account, first_day
 """
 DUCKDB = """
 import duckdb, json, sys
-found = duckdb.connect().execute(sys.argv[1], [sys.argv[2]])
+found = duckdb.connect().execute("SET enable_progress_bar = false").execute(sys.argv[1], [sys.argv[2]])
 names = [column[0] for column in found.description]
 for values in found.fetchall():
     row = dict(zip(names, values))
@@ -86,11 +86,12 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        books, export = arguments.folder or scratch / "books", scratch / "attempts.parquet"
+        books = arguments.folder or scratch / "books"
+        export = books.with_suffix(".parquet")
         if not (books / DATABASE).exists():
             make_folder(books, arguments.jobs)
-        with export.open("wb") as file:
-            subprocess.run(command_line("export", "parquet", "--out", books), stdout=file, check=True)
+        if not export.exists():
+            subprocess.run(command_line("export", "parquet", "--out", books, "--file", export), check=True)
         commands = {
             "streamperf": command_line("usage", "--out", books, *QUESTION),
             "DuckDB": [sys.executable, "-c", DUCKDB, SQL, export],
@@ -107,7 +108,6 @@ def main() -> None:
     )
     for name, run in runs.items():
         print(f"{name:10} {run.seconds:5.2f} s ({run.cpu_seconds:.2f} CPU), peak {run.megabytes:,.0f} MB")
-    print("The target for 10,000,000 attempts is 2 s and 1,000 MB.")
 
 
 if __name__ == "__main__":

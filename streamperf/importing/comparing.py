@@ -91,7 +91,7 @@ class Comparison:
                 return True
             return (number := next(decoded)) < _DECODED_JOBS or not number % _DECODED_SHARE
 
-        async with self._forgiving(), open_books(self._settings) as books, asyncio.timeout(_SURVEY_SECONDS):
+        async with self._forgiving(), open_books(self._settings) as books, _within(_SURVEY_SECONDS):
             async for job in known_jobs(books, sampled):
                 self._known_sources.add(job.source or "")
             self._has_jobs = bool(self._known_sources)
@@ -110,7 +110,7 @@ class Comparison:
         async with (
             self._forgiving("its times were not compared with theirs"),
             open_books(self._settings) as books,
-            asyncio.timeout(_LOOKUP_SECONDS),
+            _within(_LOOKUP_SECONDS),
         ):
             async for job in find_jobs(books, {run.checkout.job for run in runs}, unread=not published):
                 known += job.events
@@ -144,7 +144,7 @@ class Comparison:
         async with (
             self._forgiving("a known run in another order may count again"),
             open_books(self._settings) as books,
-            asyncio.timeout(_LOOKUP_SECONDS),
+            _within(_LOOKUP_SECONDS),
         ):
             async for job in known_jobs(books, wanted):
                 events += job.events
@@ -154,13 +154,24 @@ class Comparison:
     async def _forgiving(self, consequence: str = "") -> AsyncIterator[None]:
         try:
             yield
-        except (StreamperfError, KafkaError, TimeoutError) as error:
+        except (StreamperfError, KafkaError) as error:
             if isinstance(error, ConnectionFailure):
                 self._has_jobs = False
                 self._warn(f"nothing was compared with the books ({error})")
             elif consequence:
-                reason = str(error) or f"that took over {_LOOKUP_SECONDS:g} s"
-                self._warn(f"the books could not be read, so {consequence} ({reason})")
+                self._warn(f"the books could not be read, so {consequence} ({error})")
+
+
+@asynccontextmanager
+async def _within(seconds: float) -> AsyncIterator[None]:
+    """Large books are not a silent broker, which a TimeoutError would be taken for."""
+    try:
+        async with asyncio.timeout(seconds) as limit:
+            yield
+    except TimeoutError:
+        if not limit.expired():
+            raise
+        raise StreamperfError(f"that took over {seconds:g} s") from None
 
 
 def common_shift(runs: Sequence[Run], known: Sequence[Run]) -> tuple[int, int] | None:

@@ -11,15 +11,21 @@ from typing import BinaryIO
 from streamperf.errors import StreamperfError
 from streamperf.sink import database, files
 from streamperf.sink.database import DATABASE, Damaged
+from streamperf.sink.slices import slices_in
 from streamperf.sink.store.segments import files_in_use, has_rotted
 
 _CHUNK_BYTES = 2**20
 
 
-def back_up(folder: Path, target: Path) -> None:
-    """Make `target` a sink's folder that stands where `folder` did at one moment. It appears whole or not at all."""
+def back_up(books: Path, target: Path) -> None:
     if target.exists() and any(target.iterdir()):
         raise StreamperfError(f"{target} is not empty. Give each backup a new folder.")
+    for own in slices_in(books):
+        _copy_folder(own.folder_in(books), own.folder_in(target))
+
+
+def _copy_folder(folder: Path, target: Path) -> None:
+    """Make `target` a sink's folder that stands where `folder` did at one moment. It appears whole or not at all."""
     with ExitStack() as stack:
         stack.enter_context(database.explained(folder))
         db = stack.enter_context(closing(database.open_for_reading(folder)))

@@ -12,6 +12,7 @@ import msgspec
 from streamperf.errors import NewerFormat, StreamperfError
 from streamperf.sink.files import DATABASE as DATABASE
 from streamperf.sink.files import SINK_LOCK, FileEnd, is_on_network, with_text
+from streamperf.sink.slices import WHOLE, Slice
 
 FOLDER_VERSION = 2
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
@@ -52,6 +53,7 @@ class Gap(msgspec.Struct, frozen=True):
 class FolderState(msgspec.Struct, kw_only=True):
     id: str
     origin: Origin | None = None
+    slice: Slice = WHOLE
     # The last sink to open the folder. Any other must stop.
     writer: str = ""
     written_at: float = 0.0

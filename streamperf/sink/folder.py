@@ -26,6 +26,7 @@ from streamperf.sink.files import FILES, Append
 from streamperf.sink.lease import Lease
 from streamperf.sink.prepared import Prepared
 from streamperf.sink.problems import rewrite_advice
+from streamperf.sink.slices import WHOLE, Slice, slices_in
 from streamperf.sink.store import segments
 
 log = logging.getLogger(__name__)
@@ -53,6 +54,7 @@ class Folder:
     def __enter__(self) -> Self:
         with ExitStack() as stack, self._explained():
             self.path.mkdir(parents=True, exist_ok=True)
+            slices_in(self.path, WHOLE)
             self._refuse_foreign_files()
             self._lease = stack.enter_context(Lease(self.path, self._alive))
             self.db = self._lease.db
@@ -118,6 +120,19 @@ class Folder:
         """A transaction that adds no lines."""
         with self._writing(), database.transaction(self.db) as state:
             yield state
+
+    def claim(self, own: Slice) -> None:
+        """Tie the folder to these partitions. One with others' jobs too would count them twice."""
+        state = self.state
+        if state.slice == own:
+            return
+        if state.origin or state.entries:
+            raise StreamperfError(
+                f"{self.path} holds {state.slice}, not {own}. Check --slice, and give as --out the folder that "
+                "the slices are in."
+            )
+        with self.changing() as state:
+            state.slice = own
 
     def follow(self, origin: Origin) -> None:
         """Tie the folder to a journal. Offsets and counters mean nothing beside those of another."""

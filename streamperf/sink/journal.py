@@ -1,6 +1,7 @@
 """Reading the journal in batches of whole entries, from where a folder stands."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
@@ -34,9 +35,9 @@ class Diverged(StreamperfError):
 
 
 class JournalReader:
-    def __init__(self, consumer: AIOKafkaConsumer, topic: str, partitions: int) -> None:
+    def __init__(self, consumer: AIOKafkaConsumer, topic: str, partitions: Iterable[int]) -> None:
         self._consumer = consumer
-        self._partitions = [TopicPartition(topic, number) for number in range(partitions)]
+        self._partitions = [TopicPartition(topic, number) for number in partitions]
         consumer.assign(self._partitions)
 
     async def starts(self) -> dict[int, int]:
@@ -47,7 +48,8 @@ class JournalReader:
         """What retention has deleted that the folder still needs."""
         starts, ends = await self.starts(), await self._consumer.end_offsets(self._partitions)
         gaps = []
-        for number, partition in enumerate(self._partitions):
+        for partition in self._partitions:
+            number = partition.partition
             offset = state.offsets.get(number, 0)
             read = f"the folder has read {partition.topic} partition {number} up to offset {offset}"
             if offset > ends[partition]:

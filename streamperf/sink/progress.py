@@ -1,10 +1,13 @@
 """What each sink says about itself on the topic `sinks`, keyed by its folder's id."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
 
 from streamperf.sink.database import Gap
+from streamperf.sink.slices import WHOLE, Slice, absent
 
 PROGRESS_VERSION: Literal[1] = 1
 REPORT_INTERVAL = 1.0
@@ -38,6 +41,15 @@ class SinkProgress(Struct, kw_only=True):
     # Why the sink cannot go on, or why it stopped.
     error: str
     problems: list[Problem] = []
+    slice: Slice = WHOLE
 
     def live(self, now: float) -> bool:
         return not self.stopped and now - self.time < SILENT_AFTER
+
+
+def teams(sinks: Iterable[SinkProgress]) -> list[list[SinkProgress]]:
+    """The sinks that between them have every partition once. One that does not split them is a team alone."""
+    found: defaultdict[object, dict[Slice, SinkProgress]] = defaultdict(dict)
+    for sink in sinks:
+        found[sink.id if sink.slice == WHOLE else sink.slice.of].setdefault(sink.slice, sink)
+    return [list(team.values()) for team in found.values() if not absent(team)]

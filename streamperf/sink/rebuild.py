@@ -46,7 +46,7 @@ def empty_for_refill(path: Path) -> Path:
             with database.transaction(db) as state:
                 state.rebuilding = True
                 # So that `status` knows it for the same sink.
-                state.id = old.id if old else state.id
+                state.id, state.slice = (old.id, old.slice) if old else (state.id, state.slice)
         finally:
             database.close_for_writing(db, path)
     return aside
@@ -57,7 +57,9 @@ def start_refill(folder: Folder) -> None:
     with folder.changing() as state:
         for table in ("segments", "small_segments", "dead", "history", "staged"):
             folder.db.execute(f"DELETE FROM {table}")
-        fresh = FolderState(id=state.id, origin=state.origin, writer=state.writer, rebuilding=True)
+        fresh = FolderState(
+            id=state.id, origin=state.origin, slice=state.slice, writer=state.writer, rebuilding=True
+        )
         for field in FolderState.__struct_fields__:
             setattr(state, field, getattr(fresh, field))
 

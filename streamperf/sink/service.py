@@ -29,6 +29,7 @@ from streamperf.sink.journal import BATCH_BYTES, LINGER, Batch, Diverged, Journa
 from streamperf.sink.prepared import Prepared
 from streamperf.sink.problems import problems_of
 from streamperf.sink.progress import PROGRESS_VERSION, REPORT_INTERVAL, SinkProgress
+from streamperf.sink.slices import WHOLE, Slice, slices_in
 from streamperf.state.books import open_books
 
 log = logging.getLogger(__name__)
@@ -42,7 +43,7 @@ _LONG_PAUSE_SECONDS = 5.0
 
 
 async def run_sink(
-    settings: Settings, out: Path, health: str | None = None, accept_gaps: bool = False
+    settings: Settings, out: Path, health: str | None = None, accept_gaps: bool = False, own: Slice = WHOLE
 ) -> None:
     """Run until SIGTERM or SIGINT."""
     # A batch is a great many small objects and no cycles, which the collector would scan again and again.
@@ -51,7 +52,9 @@ async def run_sink(
     sys.setswitchinterval(0.0005)
     vitals = Vitals(settings.stall_timeout)
     vitals.start(health)
-    with Folder(out, vitals.beat) as folder:
+    slices_in(out, own)
+    with Folder(own.folder_in(out), vitals.beat) as folder:
+        folder.claim(own)
         await run_until_stopped(Sink(settings, folder, vitals, accept_gaps).run(), asyncio.Event())
 
 
@@ -113,7 +116,13 @@ class Sink:
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def _connect(self) -> None:
-        partitions = await ensure_topics(self._settings)
+        count, own = await ensure_topics(self._settings), self._written.slice
+        if own.of > count:
+            raise StreamperfError(
+                f"cluster {self._settings.cluster} has {count} partitions, which {own.of} sinks cannot split. "
+                f"Remove {self._folder.path}, and start fewer."
+            )
+        partitions = filter(own.has, range(count))
         # Only the latest progress matters, so the producer need not keep at an old record.
         options = {"enable_idempotence": False, "request_timeout_ms": _REQUEST_SECONDS * 1000}
         async with (
@@ -193,7 +202,7 @@ class Sink:
 
     async def _restate(self, starts: dict[int, int]) -> None:
         async with open_books(self._settings) as books:
-            for number, start in sorted(starts.items()):
+            for done, (number, start) in enumerate(sorted(starts.items()), 1):
                 snapshot = await books.snapshot(number, upgraded=True)
                 entries: list[JournalEntry] = []
                 size = 0
@@ -215,9 +224,7 @@ class Sink:
                         snapshot.mark,
                     )
                     state.forgotten |= snapshot.forgot
-                log.info(
-                    "%d of %d partitions are in, with %s jobs", number + 1, len(starts), f"{state.jobs:,}"
-                )
+                log.info("%d of %d partitions are in, with %s jobs", done, len(starts), f"{state.jobs:,}")
         with closing(rebuild.write_files(self._folder)) as steps:
             for _ in steps:
                 await asyncio.sleep(0)
@@ -302,6 +309,7 @@ class Sink:
             corrected_lines=self._written.corrected,
             error=_encodable(error),
             problems=problems_of(self._written, Path(folder)),
+            slice=self._written.slice,
         )
         await self._producer.send_and_wait(
             self._settings.topic("sinks"), encode_msgpack(progress), progress.id.encode(), partition=0

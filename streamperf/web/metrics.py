@@ -21,6 +21,7 @@ from streamperf.query.cluster import LiveCluster
 from streamperf.query.collectors import CollectorRow
 from streamperf.query.counters import LiveCounters
 from streamperf.query.sources import Sources, Unavailable
+from streamperf.sink.progress import teams
 from streamperf.sink.reader import NoSinkFolder
 from streamperf.text import printable
 
@@ -175,5 +176,7 @@ def _server(sources: Sources) -> Iterator[Metric]:
     yield info
     connected = sources.counters.freshness().state != "disconnected"
     yield _gauge("kafka_up", f"{HEALTH}: Whether the server can read Kafka", connected)
-    writing = sum(sink.live(time.time()) and not sink.error for sink in sources.sinks.values())
-    yield _gauge("sinks", f"{HEALTH}: Sinks that are running and can write", writing)
+    writing = teams(sink for sink in sources.sinks.values() if sink.live(time.time()) and not sink.error)
+    yield _gauge(
+        "sinks", f"{HEALTH}: Sinks that are running and can write. A full set of slices is one.", len(writing)
+    )

@@ -57,7 +57,7 @@ def put_work_through(site, settings, page, run_beside_sink, out):
 
     wait_for(lambda: busy_cores() == 3, timeout=200, interval=2)
     site.run(f"scancel {number}")
-    assert wait_for(bill, timeout=200, interval=3) == {"ana": site.charged()["ana", "core_seconds"]}
+    assert wait_for(bill, timeout=200, interval=3) == {"ana": site.charged()["ana", "cpu"]}
     streamperf("status", settings=settings, check=True)
 
 

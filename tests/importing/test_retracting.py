@@ -3,11 +3,15 @@
 import asyncio
 import json
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import pytest
 from msgspec.structs import replace
 
-from streamperf.importing.comparing import common_shift
+from streamperf.importing import comparing
+from streamperf.importing.comparing import Comparison, common_shift
+from streamperf.importing.importer import Importer
+from streamperf.importing.options import ImportOptions
 from streamperf.importing.runs import Run
 from streamperf.kafka.control import end_input
 from streamperf.kafka.records import read_table
@@ -118,6 +122,18 @@ def test_a_retracted_file_is_followed_from_its_start(settings, spawn, trace):
     follower.wait(60)
     streamperf("retract", "--source", "test", "--yes", settings=settings, check=True)
     assert asyncio.run(read_table(settings, "imports")) == {}
+
+
+async def test_books_too_large_to_survey_are_still_compared(settings, sacct, monkeypatch):
+    monkeypatch.setattr(comparing, "_SURVEY_SECONDS", 0)
+    streamperf("import", sacct, "--timezone", "UTC", settings=settings, check=True)
+    warnings = []
+    comparison = Comparison(settings, warnings.append)
+    await comparison.survey()
+    shifted = Importer([sacct], ImportOptions(timezone=ZoneInfo("Asia/Tokyo")))
+    await comparison.check([event for batch in shifted.batches() for event in batch.events])
+    [warning] = warnings
+    assert "9 h later" in warning
 
 
 def test_a_dry_run_counts_and_warns_and_knows_a_sorted_nextflow_trace(settings, tmp_path):

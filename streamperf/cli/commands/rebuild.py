@@ -19,12 +19,19 @@ def command(settings: Settings, out: Path | None, only_files: bool) -> None:
     Without --files, the folder is emptied, and the sink fills it from Kafka when it next starts. Either way,
     what is replaced moves to a new folder inside it, and nothing is deleted.
     """
+    from streamperf.sink.slices import slices_in
+
+    books = sink_folder(out, settings)
+    for own in slices_in(books):
+        _rebuild(own.folder_in(books), only_files)
+
+
+def _rebuild(folder: Path, only_files: bool) -> None:
     from rich.console import Console
     from rich.progress import Progress
 
     from streamperf.sink.rebuild import empty_for_refill, rewrite_files
 
-    folder = sink_folder(out, settings)
     if only_files:
         console = Console(stderr=True)
         with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:

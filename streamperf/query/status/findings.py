@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
@@ -10,7 +11,8 @@ from streamperf.kafka.topic_configs import TopicFault
 from streamperf.model.losses import Loss
 from streamperf.model.records import Counters
 from streamperf.query.collectors import CollectorRow
-from streamperf.sink.progress import SinkProgress
+from streamperf.sink.progress import SinkProgress, teams
+from streamperf.sink.slices import WHOLE, absent
 from streamperf.state.notes import WorkerNote
 
 # Counters older than this mean that the workers are stuck or behind.
@@ -65,7 +67,7 @@ class Status(Struct, kw_only=True):
     partitions: list[PartitionLag] = []
     counters: Counters | None = None
     latest_rejects: list[RejectSummary] = []
-    # The live sinks, or else the one that spoke last.
+    # The live sinks, or else the one that spoke last, and the last of each slice that those lack.
     sinks: list[SinkProgress] = []
     collectors: list[CollectorRow] = []
     # Of the last day's workers, newest first.
@@ -91,8 +93,8 @@ class Status(Struct, kw_only=True):
     def rejected(self) -> Counter[str]:
         """By kind. Workers know of their own first, and only a sink knows of importers'."""
         counts = Counter(self.counters.scheduler.rejected if self.counters else {})
-        for sink in self.sinks:
-            counts |= Counter(sink.rejected)
+        for team in teams(self.sinks):
+            counts |= sum((Counter(sink.rejected) for sink in team), Counter[str]())
         return +counts
 
     @property
@@ -100,7 +102,7 @@ class Status(Struct, kw_only=True):
         """Jobs that have ended, and that no sink has had."""
         jobs = self.counters.value.get("jobs", {}) if self.counters else {}
         ended: int = sum(jobs.get(state, 0) for state in ("finished", "failed", "canceled"))
-        return max(0, ended - max((sink.jobs for sink in self.sinks), default=0))
+        return max(0, ended - max((sum(sink.jobs for sink in team) for team in teams(self.sinks)), default=0))
 
 
 def diagnose(status: Status) -> list[Finding]:
@@ -228,6 +230,11 @@ def _of_sinks(status: Status) -> Iterator[Finding]:
     start = "Start `streamperf sink --out DIR` before Kafka's retention passes, and nothing is lost."
     if not status.sinks:
         yield Finding("problem", "no_sink", "No sink has run, so there are no files and no history.", start)
+    for missing in absent(sink.slice for sink in status.sinks):
+        advice = start.replace("DIR", f"DIR --slice {missing.number}/{missing.of}")
+        yield Finding(
+            "problem", "no_sink", f"No sink has run for {missing}, so the books are not whole.", advice
+        )
     for sink in status.sinks:
         name = f"the sink for {sink.host}:{sink.folder}"
         if not sink.live(status.time):
@@ -235,7 +242,8 @@ def _of_sinks(status: Status) -> Iterator[Finding]:
             yield Finding(
                 "problem",
                 "no_sink",
-                f"No sink is running: {name} {fate} {age(status.time - sink.time)} ago.",
+                f"No sink is running{'' if sink.slice == WHOLE else f' for {sink.slice}'}: "
+                f"{name} {fate} {age(status.time - sink.time)} ago.",
                 f"It said: {sink.error}" if sink.error else start,
             )
         elif sink.error:
@@ -259,7 +267,8 @@ def _of_sinks(status: Status) -> Iterator[Finding]:
                 "warning",
                 "corrected_lines",
                 f"Late events have corrected lines that were already written: {', '.join(corrected)}.",
-                f"`streamperf export accounting --out {sink.folder}`, or `export gwf`, has the corrected ones.",
+                f"`streamperf export accounting --out {sink.slice.books_of(Path(sink.folder))}`, or `export gwf`, "
+                "has the corrected ones.",
             )
 
 

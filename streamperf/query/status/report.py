@@ -30,7 +30,8 @@ from streamperf.query.status.findings import (
 )
 from streamperf.query.status.probe import MissingTopics, Offsets, PartitionsChanged, Probe, open_probe
 from streamperf.settings import Settings
-from streamperf.sink.progress import SinkProgress
+from streamperf.sink.progress import SinkProgress, teams
+from streamperf.sink.slices import absent
 from streamperf.state.notes import SUSPECT_TRIES, PartitionNote
 
 _POLL_SECONDS = 0.2
@@ -155,7 +156,7 @@ async def _catch_up(probe: Probe) -> AsyncIterator[Waiting]:
         heard = [sink for sink in sinks if sink.time != said_before.get(sink.id) and not sink.stopped]
         live = [sink for sink in sinks if sink in heard or sink.live(time.time())]
         lag = sum(_sink_lags(ends, live).values())
-        if heard and not lag:
+        if teams(heard) and not lag:
             return
         yield Waiting("the sink" if live else "a sink to start", lag)
 
@@ -175,6 +176,8 @@ async def _observe(probe: Probe, status: Status) -> None:
     status.losses = [loss for loss in losses if loss not in notes.accepted]
     await _observe_counters(probe, status)
     status.sinks = [sink for sink in sinks if sink.live(status.time)] or sinks[:1]
+    for missing in absent(sink.slice for sink in status.sinks):
+        status.sinks += [sink for sink in sinks if sink.slice == missing][:1]
     ends = await probe.ends(probe.input)
     status.input_records = sum(ends.values())
     lags, lost = _lags(ends, checkpoints), _lags(starts, checkpoints)
@@ -221,9 +224,10 @@ def _lags(ends: Offsets, reached: Offsets) -> Counter[int]:
 
 
 def _sink_lags(ends: Offsets, sinks: Sequence[SinkProgress]) -> Counter[int]:
-    return _lags(
-        ends, {p: min((sink.offsets.get(p.partition, 0) for sink in sinks), default=0) for p in ends}
-    )
+    def reached(number: int) -> int:
+        return min((sink.offsets.get(number, 0) for sink in sinks if sink.slice.has(number)), default=0)
+
+    return _lags(ends, {p: reached(p.partition) for p in ends})
 
 
 def _obstacle(error: Exception, settings: Settings) -> Finding:

@@ -21,6 +21,7 @@ from streamperf.sink.problems import problems_of
 from streamperf.sink.reader import jobs
 from streamperf.sink.reader.history import History
 from streamperf.sink.reader.jobs import Cursor, JobPage, JobSummary, Percentiles, SealedJob
+from streamperf.sink.reader.states import every_slice, together
 from streamperf.sink.store.attempts import ATTEMPTS, for_reports, standing
 from streamperf.sink.store.history import MINUTES
 from streamperf.sink.store.jobs import JOBS
@@ -39,7 +40,7 @@ class FolderReader:
     """The folder as it stood on entering: all answers agree, whatever the sink commits meanwhile.
 
     Entering is cheap. Leave soon, because SQLite's log grows for as long as a reader stays. Frames stay valid
-    for a day after leaving.
+    for a day after leaving. The slices in a folder are read as one.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -48,13 +49,20 @@ class FolderReader:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             stack.enter_context(database.explained(self.path))
-            folder, db = upgrade.open_upgraded(self.path)
-            stack.enter_context(closing(db))
-            db.execute("BEGIN")
-            self.state: FolderState = database.load_state(db)
-            self.attempt_table, self._jobs = Table(db, folder, ATTEMPTS), Table(db, folder, JOBS)
+            places, self._states = [], {}
+            for own in every_slice(self.path):
+                with database.explained(own.folder_in(self.path)):
+                    folder, db = upgrade.open_upgraded(own.folder_in(self.path))
+                    stack.enter_context(closing(db))
+                    db.execute("BEGIN")
+                    self._states[own] = database.load_state(db)
+                places.append((db, folder))
+            self.state: FolderState = together(self.path, self._states)
+            self.attempt_table, self._jobs, minutes = (
+                Table(*places[0], layout, *places[1:]) for layout in (ATTEMPTS, JOBS, MINUTES)
+            )
             self._search = cache(partial(jobs.Search, self._jobs))
-            self._history = History(db, Table(db, folder, MINUTES))
+            self._history = History([db for db, _ in places], minutes)
             self._resources = stack.pop_all()
         return self
 
@@ -64,8 +72,11 @@ class FolderReader:
     @property
     def caveat(self) -> str:
         """What a reader of these answers must be told, if anything."""
-        problems = problems_of(self.state, self.path, with_files=False)
-        return " ".join(f"{problem.message}. {problem.advice}" for problem in problems)
+        return " ".join(
+            f"{problem.message}. {problem.advice}"
+            for own, state in self._states.items()
+            for problem in problems_of(state, own.folder_in(self.path), with_files=False)
+        )
 
     def extent(self) -> tuple[int, int] | None:
         """The starts of the first and the last minute in which a counter changed."""

@@ -2,8 +2,9 @@
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
+from typing import Any
 
 import polars as pl
 
@@ -18,29 +19,29 @@ _MINUTE = pl.col("minute")
 
 
 class History:
-    def __init__(self, db: sqlite3.Connection, minutes: Table) -> None:
-        self._db = db
+    def __init__(self, dbs: Sequence[sqlite3.Connection], minutes: Table) -> None:
+        self._dbs = dbs
         self._minutes = minutes
 
     def extent(self) -> tuple[int, int] | None:
         query = "SELECT min(start), max(start) FROM history WHERE span = ?"
-        first_day, last_day = self._db.execute(query, [DAY]).fetchone()
-        if first_day is None:
+        days = [day for row in self._rows(query, [DAY]) for day in row if day is not None]
+        if not days:
             return None
         # A day whose changes add up to nothing at all has none.
-        ends = pl.concat(self._between(day, day + DAY) for day in {first_day, last_day})
+        ends = pl.concat(self._between(day, day + DAY) for day in {min(days), max(days)})
         return by_minute(ends).select(first=_MINUTE.min(), last=_MINUTE.max()).collect().row(0)
 
     def entries(self) -> dict[str, int]:
         total: Changes = {}
-        for (stored,) in self._db.execute("SELECT changes FROM history WHERE span = ?", SPANS[-1:]):
+        for (stored,) in self._rows("SELECT changes FROM history WHERE span = ?", SPANS[-1:]):
             add_changes(total, decode_changes(stored))
         return {series: entered for series, (_, _, entered) in total.items()}
 
     def most_cores(self) -> Callable[[], int]:
         series = [f"cores.{state}" for state in CORE_STATES]
         query = f"SELECT start FROM history WHERE span = ? AND ({' OR '.join(['instr(changes, ?)'] * len(series))})"
-        days = self._db.execute(query, (DAY, *map(str.encode, series)))
+        days = self._rows(query, (DAY, *map(str.encode, series)))
         segments = {segment for (day,) in days for segment in self._minutes.between(day, day + DAY)}
         rows = self._minutes.scan(list(segments)).filter(pl.col("series").is_in(series))
         totals = (
@@ -65,6 +66,9 @@ class History:
                 own = self._whole_days(at, stop) if at < days_end else deltas[at]
                 yield advance_window(levels, at, stop, own, pools, queues)
 
+    def _rows(self, query: str, values: Sequence[object]) -> Iterator[Any]:
+        return chain.from_iterable(db.execute(query, values) for db in self._dbs)
+
     def _between(self, start: int, end: int) -> pl.LazyFrame:
         return self._minutes.scan(self._minutes.between(start, end)).filter(start <= _MINUTE, end > _MINUTE)
 
@@ -85,6 +89,6 @@ class History:
         high = max(low, end // longest * longest)
         for span, since, until in ((DAY, start, low), (longest, low, high), (DAY, high, end)):
             query = "SELECT start, changes FROM history WHERE span = ? AND start >= ? AND start < ?"
-            for at, stored in self._db.execute(query, (span, since, until)):
+            for at, stored in self._rows(query, (span, since, until)):
                 for series, (net, area, entered) in decode_changes(stored).items():
                     yield Delta(at + span - 60, series, net, 0, area, entered)

@@ -50,21 +50,36 @@ class Segment(NamedTuple):
     low: int
     high: int
     file: str | None
+    # The range of its serials.
+    first: int
+    last: int
+    # Which of the table's folders has it.
+    place: int
 
 
 class Table:
-    """A table as it stands in the connection's transaction. Its scans stay valid after that has ended."""
+    """A table as it stands in the connection's transaction. Its scans stay valid after that has ended.
 
-    def __init__(self, db: sqlite3.Connection, folder: Path, layout: Layout) -> None:
-        self._db = db
-        self._store = folder.absolute() / STORE
+    It is read together with that of any `others`, which are slices of the same books. Serials are a folder's own.
+    """
+
+    def __init__(
+        self, db: sqlite3.Connection, folder: Path, layout: Layout, *others: tuple[sqlite3.Connection, Path]
+    ) -> None:
+        self._dbs = [db, *(db for db, _ in others)]
+        self._stores = [path.absolute() / STORE for path in (folder, *(path for _, path in others))]
+        self._db, self._store = db, self._stores[0]
         self.layout = layout
 
     @cached_property
     def segments(self) -> list[Segment]:
-        """The oldest first."""
-        query = f"SELECT {', '.join(Segment._fields)} FROM segments WHERE name = ? ORDER BY id"
-        return [Segment(*row) for row in self._db.execute(query, [self.layout.name])]
+        """Each folder's oldest first."""
+        query = f"SELECT {', '.join(Segment._fields[:-1])}, ? FROM segments WHERE name = ? ORDER BY id"
+        return [
+            Segment(*row)
+            for place, db in enumerate(self._dbs)
+            for row in db.execute(query, [place, self.layout.name])
+        ]
 
     def between(self, since: float | None, until: float | None) -> list[Segment]:
         """The segments that may speak of [since, until)."""
@@ -104,16 +119,12 @@ class Table:
         """The live rows that meet a condition on narrow columns, with the `segment` of each."""
         serials = self.scan(segments).filter(condition).select("serial").collect().to_series()
         # Serials only grow, so few segments have each in their range.
-        spans = self._db.execute("SELECT id, first, last FROM segments WHERE name = ?", [self.layout.name])
-        likely = (
-            {at for at, first, last in spans if serials.is_between(first, last).any()} if len(serials) else ()
-        )
         found = [
             self.scan([segment])
-            .filter(pl.col("serial").is_in(serials.implode()))
+            .filter(pl.col("serial").is_in(serials.implode()), condition)
             .with_columns(segment=segment.id)
             for segment in segments
-            if segment.id in likely
+            if len(serials) and serials.is_between(segment.first, segment.last).any()
         ]
         return (
             pl.concat(found).collect()
@@ -196,17 +207,15 @@ class Table:
         self.__dict__.pop("segments", None)
 
     def _dead(self, segment: Segment) -> list[int]:
-        return [
-            serial
-            for (serial,) in self._db.execute("SELECT serial FROM dead WHERE segment = ?", [segment.id])
-        ]
+        query = "SELECT serial FROM dead WHERE segment = ?"
+        return [serial for (serial,) in self._dbs[segment.place].execute(query, [segment.id])]
 
     def _data(self, segment: Segment) -> bytes:
         query = "SELECT data FROM small_segments WHERE segment = ?"
-        return bytes(self._db.execute(query, [segment.id]).fetchone()[0])
+        return bytes(self._dbs[segment.place].execute(query, [segment.id]).fetchone()[0])
 
     def _path(self, segment: Segment) -> Path:
-        return _intact(self._store / str(segment.file), segment.size)
+        return _intact(self._stores[segment.place] / str(segment.file), segment.size)
 
 
 def in_groups(segments: Iterable[Segment], rows: int, growth: int = 1) -> Iterator[list[Segment]]:
