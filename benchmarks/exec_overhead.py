@@ -29,15 +29,15 @@ def timed(command: Sequence[str], variables: dict[str, str]) -> tuple[float, flo
     return wall, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def measure(case: str, target: float, settings: Settings, runs: int) -> None:
+def measure(case: str, settings: Settings, runs: int) -> None:
     variables = environment(settings)
     wrapped = command_line("exec", "--quiet", "--job", "benchmark", "--", "true")
     timed(wrapped, variables)
     bare, _ = timed(["true"], variables)
     walls, cpus = zip(*(timed(wrapped, variables) for _ in range(runs)), strict=True)
     print(
-        f"{case:<14} adds {statistics.median(walls) - bare:.2f} s (worst {max(walls) - bare:.2f} s, "
-        f"target {target:g} s), {statistics.median(cpus):.2f} s of CPU; "
+        f"{case:<14} adds {statistics.median(walls) - bare:.2f} s (worst {max(walls) - bare:.2f} s), "
+        f"{statistics.median(cpus):.2f} s of CPU; "
         f"{len(Spool(settings).segments())} files in the spool"
     )
 
@@ -53,12 +53,12 @@ def main() -> None:
             return Settings(broker=broker, cluster=f"bench-{uuid.uuid4().hex[:10]}", spool_dir=spool)
 
         asyncio.run(ensure_topics(working := at(address)))
-        measure("broker up", 0.5, working, options.runs)
+        measure("broker up", working, options.runs)
         silent.bind(("127.0.0.1", 0))
         nowhere = f"127.0.0.1:{silent.getsockname()[1]}"
-        measure("broker down", 2, at(nowhere), options.runs)
+        measure("broker down", at(nowhere), options.runs)
         silent.listen()
-        measure("broker hangs", 2, at(nowhere), options.runs)
+        measure("broker hangs", at(nowhere), options.runs)
 
 
 if __name__ == "__main__":

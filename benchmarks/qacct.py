@@ -99,7 +99,7 @@ def main() -> None:
         path = folder / "accounting"
         generate(path, arguments.lines)
         print(f"{arguments.lines:,} lines, {path.stat().st_size / 1e6:.0f} MB")
-        for flags, target in ((["-o"], 2.5), (WIDE, 20), (["-j", str(arguments.lines // 2)], 0.5)):
+        for flags in (["-o"], WIDE, ["-j", str(arguments.lines // 2)]):
             repeats = range(arguments.repeats)
             ours = min(measure([*OURS, "-f", path, *flags], folder) for _ in repeats)
             # The real one takes most of a minute over many groups.
@@ -112,7 +112,7 @@ def main() -> None:
             print(
                 f"{' '.join(flags):12} qacct {real.seconds:6.2f} s ({real.cpu_seconds:.2f} CPU)   "
                 f"streamperf {ours.seconds:5.2f} s ({ours.cpu_seconds:.2f} CPU)   "
-                f"{real.seconds / ours.seconds:5.1f} times as fast (target {target})   same output"
+                f"{real.seconds / ours.seconds:5.1f} times as fast   same output"
             )
 
         long = folder / "long"
@@ -125,7 +125,7 @@ def main() -> None:
             run = measure([*OURS, "-f", long, *flags], folder)
             print(
                 f"{arguments.lines * COPIES:,} lines, {' '.join(flags):18} {run.seconds:5.1f} s, "
-                f"peak {run.megabytes:.0f} MB (target 1,000)"
+                f"peak {run.megabytes:.0f} MB"
             )
 
 
