@@ -136,8 +136,9 @@ class Cluster:
         return role.poll(), role.log.read_text()
 
     def findings(self):
-        """By code."""
-        return {finding.code: finding for finding in asyncio.run(take_status(self.settings)).findings}
+        """The first of each code, which is the most specific."""
+        findings = asyncio.run(take_status(self.settings)).findings
+        return {finding.code: finding for finding in reversed(findings)}
 
     def rejected(self):
         return [json.loads(line) for line in (self.out / "rejected.jsonl").read_text().splitlines()]
