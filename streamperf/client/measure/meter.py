@@ -9,6 +9,7 @@ from typing import cast
 
 import psutil
 
+from streamperf.client.measure.descendants import Descendants
 from streamperf.client.measure.sampling import (
     Pace,
     Reading,
@@ -121,6 +122,7 @@ class _OpenMeters:
 
     def reset(self) -> None:
         self.process = psutil.Process()
+        self._descendants = Descendants()
         self._changed = threading.Condition()
         self._meters: set[Meter] = set()
         # The CPU time of each thread that has a meter, at the last sharing out.
@@ -183,7 +185,7 @@ class _OpenMeters:
     def _sample(self) -> float:
         """Show every meter the memory of this moment. Return when to do so again."""
         began = time.thread_time()
-        processes = self.process.children(recursive=True) if _has_children() else []
+        processes = self._descendants.find() if _has_children() else []
         children = self._show(processes, together=False)
         age = _uptime() - max((child.started for child in children), default=0.0)
         wanted = min(SAMPLE_SECONDS, max(YOUNG_CHILD_SECONDS, age / 20))

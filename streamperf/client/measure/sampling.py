@@ -112,10 +112,13 @@ class Pace:
     def __init__(self) -> None:
         self._credit = BURST_SECONDS
         self._since = time.monotonic()
+        self._last_cost = 0.0
 
     def next_sample(self, cost: float, wanted: float) -> float:
         """When to sample again, after one that cost these CPU seconds: in `wanted` seconds, if that is affordable."""
         now = time.monotonic()
+        # One dear sample, such as the first or one that met a garbage collection, must not blind us for long.
+        cost, self._last_cost = min(cost, self._last_cost), cost
         self._credit = min(BURST_SECONDS, self._credit + (now - self._since) * SAMPLING_SHARE) - cost
         self._since = now
         return now + max(wanted, -self._credit / SAMPLING_SHARE)

@@ -6,8 +6,7 @@ import time
 from contextlib import suppress
 from typing import cast
 
-import psutil
-
+from streamperf.client.measure.descendants import Descendants
 from streamperf.client.measure.meter import ADDITIVE, GIB
 from streamperf.client.measure.sampling import Pace, Reading, Waits, read_processes, thread_waits, transfers
 from streamperf.model.attrs import Usage
@@ -17,7 +16,7 @@ class TreeMeter:
     """The kernel counts for the processes that have ended. Memory, and what is still running, is sampled."""
 
     def __init__(self) -> None:
-        self._self = psutil.Process()
+        self._descendants = Descendants()
         self._started = time.monotonic()
         self.next_sample = self._started + 0.02
         # A child starts as a copy of this process, and the kernel keeps that peak across an exec.
@@ -49,7 +48,7 @@ class TreeMeter:
 
     def sample(self, leave_out: int | None = None) -> None:
         began = time.thread_time()
-        processes = [process for process in self._self.children(recursive=True) if process.pid != leave_out]
+        processes = [process for process in self._descendants.find() if process.pid != leave_out]
         self._running = readings = read_processes(processes, alone=len(processes) == 1)
         self._waits.add_all(readings)
         self._largest_seen = max([self._largest_seen, *(reading.resident for reading in readings)])
